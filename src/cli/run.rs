@@ -1,0 +1,30 @@
+//! `genai-bridge run`.
+
+use anyhow::ensure;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::warn;
+
+use crate::config::{Environment, Flags, Settings};
+use crate::run::Reloader;
+
+pub(super) async fn run(flags: Flags) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let environment = Environment::of_process();
+    let settings = Settings::load(&flags, &environment)?;
+    ensure!(
+        !settings.targets.is_empty(),
+        "there is nothing to scrape; give an address, as in `genai-bridge run localhost:8000`, or list `targets` in a file for --config"
+    );
+    // Every target that hangs holds a socket, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        warn!("cannot raise the limit on open files ({error}); raise it with `ulimit -n` for a large fleet");
+    }
+    let reloader = Reloader::new(flags, environment, &settings)?;
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    crate::run::run(settings, Some(reloader), stop).await
+}

@@ -1,0 +1,17 @@
+//! Settings, from flags, the YAML file, `OTEL_*` variables and defaults, in that order of precedence.
+
+mod destination;
+mod environment;
+mod file;
+mod flags;
+mod settings;
+mod sources;
+mod targets;
+mod vendors;
+
+pub use environment::Environment;
+pub use file::ConfigFile;
+pub use flags::{ExportFlags, Flags, TargetFlags, TranslationFlags};
+pub use settings::{Listen, Settings, Translation};
+pub use targets::TargetDefaults;
+pub use vendors::{Vendor, vendors};

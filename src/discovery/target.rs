@@ -1,0 +1,98 @@
+//! One address to scrape, and who is behind it.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+
+use url::{Host, Url};
+
+use crate::ledger::Moment;
+use crate::net::{Encoding, Header, Secret, parse_url, take_credentials};
+use crate::otlp::Value;
+use crate::pipeline::Subject;
+use crate::scrape::Access;
+use crate::time::Nanos;
+use crate::translate::stable_id;
+
+const DEFAULT_PATH: &str = "/metrics";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub subject: Subject,
+    /// Without credentials, which are in `access`.
+    pub url: Url,
+    pub access: Arc<Access>,
+    pub container_start: Option<Nanos>,
+    /// No other bridge, and no earlier run of this one, can have counted this container.
+    pub owned_since_start: bool,
+}
+
+pub fn machine_name() -> String {
+    gethostname::gethostname().to_string_lossy().into_owned()
+}
+
+impl Target {
+    /// A target known only by its address, as a user wrote it.
+    pub fn at(address: &str, mut access: Arc<Access>) -> Result<Self, String> {
+        let mut url = parse_url(address)?;
+        if url.path() == "/" {
+            url.set_path(DEFAULT_PATH);
+        }
+        if let Some(pair) = take_credentials(&mut url) {
+            Arc::make_mut(&mut access).authorization =
+                Some(Header::authorization(Secret::Literal(pair), Encoding::Basic));
+        }
+        let port = url.port_or_known_default().unwrap_or_default();
+        let resource = vec![
+            ("server.address".into(), url.host_str().unwrap_or_default().trim_matches(['[', ']']).into()),
+            ("server.port".into(), Value::Integer(port.into())),
+            ("url.scheme".into(), url.scheme().into()),
+        ];
+        let subject = Subject { id: instance_id(&url, port), resource, ..Subject::default() };
+        Ok(Self { subject, url, access, container_start: None, owned_since_start: false })
+    }
+
+    /// The same server with another path; `None` if the user chose the path.
+    pub fn url_at(&self, path: &str) -> Option<Url> {
+        let mut url = Some(self.url.clone()).filter(has_default_path)?;
+        url.set_path(path);
+        Some(url)
+    }
+
+    pub fn moment(&self, time: Nanos, not_before: Nanos) -> Moment {
+        Moment { time, not_before, container_start: self.container_start, owned_since_start: self.owned_since_start }
+    }
+}
+
+fn has_default_path(url: &Url) -> bool {
+    url.path().trim_end_matches('/') == DEFAULT_PATH
+}
+
+/// `host:port`, and whatever else tells apart servers behind one port.
+fn instance_id(url: &Url, port: u16) -> String {
+    let host = match url.host() {
+        Some(Host::Domain("localhost") | Host::Ipv4(Ipv4Addr::LOCALHOST | Ipv4Addr::UNSPECIFIED)) => machine_name(),
+        Some(Host::Ipv6(Ipv6Addr::LOCALHOST | Ipv6Addr::UNSPECIFIED)) => machine_name(),
+        _ => url.host_str().unwrap_or_default().to_owned(),
+    };
+    let path = if has_default_path(url) { "" } else { url.path() };
+    // A query may hold a key.
+    let query = url.query().map(|query| format!("?{:016x}", stable_id([query]))).unwrap_or_default();
+    format!("{host}:{port}{path}{query}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_unique_stable_and_free_of_secrets() {
+        let id = |address| Target::at(address, Arc::default()).unwrap().subject.id;
+        assert_eq!(id("gpu-1:8000"), "gpu-1:8000");
+        assert_eq!(id("https://user:hunter2@GPU-1/metrics/"), "gpu-1:443");
+        assert_eq!(id("[::1]:8000"), format!("{}:8000", machine_name()));
+        assert_eq!(id("localhost:8000"), id("127.0.0.1:8000"));
+        assert_eq!(id("gw/a/metrics"), "gw:80/a/metrics");
+        assert_ne!(id("gw/metrics?model=a"), id("gw/metrics?model=b"));
+        assert!(!id("gw/metrics?key=hunter2").contains("hunter2"));
+    }
+}

@@ -1,0 +1,35 @@
+//! Turns the Prometheus metrics of LLM inference servers into OpenTelemetry GenAI instruments.
+//!
+//! ```text
+//! discovery -> scrape -> exposition -> translate -> ledger -> otlp -> export
+//!                                         ^ mapping                     | store
+//!                        \------------- pipeline -----------------/
+//! ```
+//!
+//! The `pipeline` is pure. `run` drives it for a fleet, and `cli` for single pages.
+
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+pub mod cli;
+pub mod config;
+pub mod demo;
+pub mod discovery;
+pub mod export;
+pub mod exposition;
+pub mod ledger;
+pub mod mapping;
+pub mod net;
+pub mod otlp;
+pub mod pipeline;
+pub mod release;
+pub mod run;
+pub mod scrape;
+pub mod store;
+pub mod time;
+pub mod translate;
+pub mod yaml;
+
+mod cache;
+mod log;
+mod sync;
+mod text;

@@ -1,0 +1,59 @@
+//! The log: standard error, one line for each piece of news.
+
+use std::time::{Duration, Instant};
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Trouble that lasts or keeps coming back is mentioned this often.
+const REMINDER: Duration = Duration::from_secs(30 * 60);
+
+pub fn init(level: Level) {
+    // Libraries log addresses and headers, which may hold secrets.
+    let only_ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(lines).with(only_ours).init();
+}
+
+/// Remembers which kinds of trouble were logged lately.
+#[derive(Default)]
+pub struct Repeats(Vec<Mention>);
+
+struct Mention {
+    kind: &'static str,
+    at: Instant,
+    settled: bool,
+}
+
+impl Repeats {
+    /// Whether trouble of this kind should be logged now.
+    pub fn is_news(&mut self, kind: &'static str) -> bool {
+        self.0.retain(|mention| mention.kind != kind || mention.at.elapsed() < REMINDER);
+        let is_news = self.0.iter().all(|mention| mention.kind != kind);
+        self.0.extend(is_news.then(|| Mention { kind, at: Instant::now(), settled: false }));
+        is_news
+    }
+
+    /// Whether one of `kinds` was logged and its end not yet. With no kinds, any.
+    pub fn settle(&mut self, kinds: &[&str]) -> bool {
+        let open =
+            self.0.iter_mut().filter(|mention| !mention.settled && (kinds.is_empty() || kinds.contains(&mention.kind)));
+        open.map(|mention| mention.settled = true).count() > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flapping_target_is_logged_once_each_way() {
+        let mut repeats = Repeats::default();
+        let lines: usize =
+            (0..100).map(|_| usize::from(repeats.is_news("down")) + usize::from(repeats.settle(&[]))).sum();
+        assert_eq!(lines, 2);
+        assert!(repeats.is_news("timeout"));
+    }
+}

@@ -1,0 +1,9 @@
+//! What scraping and exporting share: addresses, TLS and credentials.
+
+mod address;
+mod client;
+mod secret;
+
+pub use address::{parse_url, take_credentials, without_secrets};
+pub use client::{Connector, Tls, same_origin_redirects};
+pub use secret::{Encoding, Header, Secret, SecretSource};

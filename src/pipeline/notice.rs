@@ -1,0 +1,73 @@
+//! What can be amiss with a page that was read.
+
+use std::fmt;
+
+use crate::exposition::Dropped;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    NoEngine { setting: Option<String>, hints: String },
+    Skipped(String),
+    Missing(Vec<String>),
+    LoadBalancer,
+    NeedsRole,
+    DroppedLines(Dropped),
+    InvalidSeries(u64),
+    Overflow { series: usize, limit: usize },
+}
+
+impl Notice {
+    /// A short name for the kind of trouble.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::NoEngine { .. } => "no_engine",
+            Self::Skipped(_) => "skipped",
+            Self::Missing(_) => "missing_instruments",
+            Self::LoadBalancer => "load_balancer",
+            Self::NeedsRole => "needs_role",
+            Self::DroppedLines(_) => "dropped_lines",
+            Self::InvalidSeries(_) => "invalid_series",
+            Self::Overflow { .. } => "series_limit",
+        }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoEngine { setting: Some(engine), .. } => {
+                write!(f, "the page has no families of the engine `{engine}`; correct or remove the `engine` setting")
+            }
+            Self::NoEngine { setting: None, hints } => write!(
+                f,
+                "the page has no families of a known engine ({hints}); check the port, or add a mapping with --mappings"
+            ),
+            Self::Skipped(why) => write!(f, "skipping the page: {why}"),
+            Self::Missing(names) => write!(
+                f,
+                "expected instruments are missing: {}; an upgrade may have renamed a family, \
+                 so run `genai-bridge inspect` on the page and add the new name with --mappings",
+                names.join(", ")
+            ),
+            Self::LoadBalancer => f.write_str(
+                "counts keep falling with no sign of a restart, so this address looks like a load balancer over \
+                 several servers; its counters and histograms are stopped: scrape each server directly",
+            ),
+            Self::NeedsRole => f.write_str(
+                "the server counts KV transfers but has no role, so a disaggregated request may count twice; \
+                 set the target's `role` to prefill or decode",
+            ),
+            Self::DroppedLines(dropped) => write!(f, "{dropped}; the rest of the page was used"),
+            Self::InvalidSeries(count) => write!(
+                f,
+                "dropped {count} series with impossible numbers, such as a negative count or buckets that do not \
+                 add up; the rest of the page was used"
+            ),
+            Self::Overflow { series, limit } => write!(
+                f,
+                "{series} series are past scrape.max_series ({limit}): their counts go to overflow points and \
+                 their gauges are left out; raise the limit or keep fewer labels"
+            ),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! What the bridge knows of each target's health, for its own metrics.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::pipeline::Notice;
+use crate::time::Nanos;
+
+#[derive(Clone, Debug, Default)]
+pub struct TargetHealth {
+    /// `None` before the first scrape.
+    pub last_scrape: Option<Nanos>,
+    pub duration: Duration,
+    /// Why the last scrape failed, and the remedy.
+    pub error: Option<String>,
+    pub engine: Option<String>,
+    /// These two are as of the last good scrape.
+    pub missing: Vec<String>,
+    pub notices: Vec<Notice>,
+    /// Lines and series.
+    pub dropped: u64,
+    pub resets: u64,
+}
+
+#[derive(Default)]
+pub struct Board {
+    /// By instance id.
+    pub targets: Mutex<BTreeMap<Arc<str>, TargetHealth>>,
+    /// From when the targets are known until the shutdown begins.
+    pub ready: AtomicBool,
+}

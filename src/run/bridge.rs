@@ -1,0 +1,115 @@
+//! Starts the parts, keeps them going, and flushes at the end.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+use tracing::{info, warn};
+
+use super::board::Board;
+use super::fleet::Fleet;
+use super::reload::Reloader;
+use super::server;
+use super::telemetry::Telemetry;
+use crate::config::Settings;
+use crate::discovery::{Discovery, machine_name};
+use crate::export::{Delivery, Sink};
+use crate::net::without_secrets;
+use crate::store::{Contents, Store};
+use crate::yaml::Period;
+
+/// Well within the time that process managers allow between SIGTERM and SIGKILL.
+const FLUSH_TIME: Duration = Duration::from_secs(5);
+
+/// Runs until `stop` completes.
+pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: impl Future) -> anyhow::Result<()> {
+    let (store, stored) = match &settings.state_dir {
+        Some(folder) => Store::open(folder).map(|(store, contents)| (Some(store), contents))?,
+        None => (None, Contents::default()),
+    };
+    let board = Arc::new(Board::default());
+    let delivery = Arc::new(Delivery::new(settings.destination.clone(), store, stored.outbox));
+    let listener = server::bind(settings.listen).await?;
+    let instance = match &listener {
+        Some(listener) => format!("{}:{}", machine_name(), listener.local_addr()?.port()),
+        None => format!("{}/{}", machine_name(), std::process::id()),
+    };
+    let (resource, temporality) = (&settings.translation.defaults.resource, settings.translation.style.temporality);
+    let telemetry = Arc::new(Telemetry::new(instance, resource, temporality, board.clone(), delivery.clone()));
+    if let Some(listener) = listener {
+        tokio::spawn(axum::serve(listener, server::routes(board.clone(), telemetry.clone())).into_future());
+    }
+    let mut sender = tokio::spawn({
+        let delivery = delivery.clone();
+        async move { delivery.run().await }
+    });
+
+    announce(&settings);
+    let mut fleet = Fleet::new(&settings.translation, stored.ledgers, delivery.clone(), board.clone());
+    // The previous run may have sent a point a moment ago, and some vendors would let a new one overwrite it.
+    let earliest_scrape = Instant::now() + settings.destination.resolution;
+    let mut discovery = Discovery::start(&mut settings);
+
+    let mut own_metrics = interval_at(Instant::now() + settings.own_metrics_interval, settings.own_metrics_interval);
+    own_metrics.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut stop = std::pin::pin!(stop);
+    loop {
+        let keep_scraping = async {
+            loop {
+                fleet.step().await;
+            }
+        };
+        tokio::select! {
+            _ = &mut stop => break,
+            () = keep_scraping => {}
+            inventory = discovery.next() => {
+                board.ready.fetch_or(inventory.complete, Ordering::Relaxed);
+                fleet.set_targets(inventory, earliest_scrape.max(Instant::now()));
+            }
+            _ = own_metrics.tick() => delivery.submit(&telemetry.instance, telemetry.export(), None),
+            Some(new) = async { Some(reloader.as_mut()?.next().await) } => apply(new, &settings, &mut discovery, &mut fleet, &delivery),
+            ended = &mut sender => anyhow::bail!("the exporter stopped unexpectedly: {ended:?}"),
+        }
+    }
+
+    board.ready.store(false, Ordering::Relaxed);
+    drop(fleet);
+    delivery.submit(&telemetry.instance, telemetry.export(), None);
+    delivery.close();
+    let flushed = timeout(FLUSH_TIME, &mut sender).await.is_ok();
+    sender.abort();
+    delivery.commit().await;
+    if !flushed {
+        let health = delivery.health();
+        let fate = if health.store_works == Some(true) { "they are stored for the next run" } else { "they are lost" };
+        warn!("stopping with {} points unsent; {fate}", health.queued_points);
+    }
+    Ok(())
+}
+
+fn announce(settings: &Settings) {
+    let (count, interval) = (settings.targets.len(), Period(settings.translation.interval));
+    let plural = if count == 1 { "" } else { "s" };
+    info!(
+        "scraping {count} target{plural} every {interval}, and exporting to {}",
+        without_secrets(&settings.destination.url)
+    );
+}
+
+fn apply(mut new: Settings, running: &Settings, discovery: &mut Discovery, fleet: &mut Fleet, delivery: &Delivery) {
+    if new.translation.style.temporality != running.translation.style.temporality {
+        return warn!("keeping the old configuration and mappings: a change of temporality needs a restart");
+    }
+    if new.targets.is_empty() {
+        // A file that is being rewritten reads as empty, and giving targets up would delete their baselines.
+        return warn!("keeping the old configuration and mappings: the new configuration has no targets");
+    }
+    if (new.listen, &new.state_dir) != (running.listen, &running.state_dir) {
+        warn!("`listen` and `state_dir` stay as they were until a restart");
+    }
+    announce(&new);
+    fleet.reconfigure(&new.translation);
+    *discovery = Discovery::start(&mut new);
+    delivery.set_destination(new.destination);
+}

@@ -1,0 +1,209 @@
+//! Scrapes every target in its turn. Requests run side by side; each page is then worked through here, one at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::board::Board;
+use super::member::Member;
+use super::schedule::Schedule;
+use crate::config::Translation;
+use crate::discovery::{Inventory, Target};
+use crate::export::Sink;
+use crate::exposition::Page;
+use crate::ledger::Ledger;
+use crate::pipeline::{Export, Pipeline, Watch};
+use crate::scrape::{Answers, Body, Failure, Fetcher};
+use crate::sync::locked;
+use crate::time::{self, Nanos};
+
+/// Never used twice, so a late answer cannot reach a target that took another's place.
+type Key = u64;
+
+/// A page that was fetched and read.
+struct Fetched {
+    page: Page,
+    engine: Option<String>,
+    time: Nanos,
+    duration: Duration,
+}
+
+enum Reply {
+    Page(Result<Body, Failure>, Duration),
+    Answers(Answers, Fetched),
+}
+
+pub struct Fleet {
+    pipeline: Pipeline,
+    fetcher: Arc<Fetcher>,
+    schedule: Schedule<Key>,
+    members: HashMap<Key, Box<Member>>,
+    last_key: Key,
+    requests: JoinSet<(Key, Reply)>,
+    /// From the store, until their targets are found or known to be gone.
+    stored: HashMap<String, Ledger>,
+    sink: Arc<dyn Sink>,
+    board: Arc<Board>,
+}
+
+impl Fleet {
+    pub fn new(
+        translation: &Translation,
+        stored: HashMap<String, Ledger>,
+        sink: Arc<dyn Sink>,
+        board: Arc<Board>,
+    ) -> Self {
+        let (pipeline, fetcher) = tools(translation);
+        let (schedule, members, requests) = (Schedule::new(translation.interval), HashMap::default(), JoinSet::new());
+        Self { pipeline, fetcher, schedule, members, last_key: 0, requests, stored, sink, board }
+    }
+
+    /// Every ledger carries on.
+    pub fn reconfigure(&mut self, translation: &Translation) {
+        (self.pipeline, self.fetcher) = tools(translation);
+        self.members.values_mut().for_each(|member| member.start_over());
+        if self.schedule.interval != translation.interval {
+            self.schedule = Schedule::new(translation.interval);
+            self.schedule.spread(self.members.keys().copied().collect(), Instant::now());
+        }
+    }
+
+    /// Makes these the targets, and scrapes the new ones from `start` on.
+    pub fn set_targets(&mut self, inventory: Inventory, start: Instant) {
+        let mut former: HashMap<Arc<str>, Key> =
+            self.members.iter().map(|(key, member)| (member.id.clone(), *key)).collect();
+        let mut newcomers = Vec::new();
+        for target in inventory.targets {
+            match former.remove(target.subject.id.as_str()).and_then(|key| self.members.get_mut(&key)) {
+                Some(member) if *member.target == target => {}
+                Some(member) => {
+                    member.target = target.into();
+                    member.start_over();
+                }
+                None => newcomers.push(self.admit(target)),
+            }
+        }
+        self.schedule.spread(newcomers, start);
+        if inventory.complete {
+            std::mem::take(&mut self.stored).into_keys().for_each(|id| self.sink.forget(&id));
+        }
+        if !former.is_empty() {
+            former.into_values().for_each(|key| self.give_up(key));
+            self.pipeline.sweep();
+            self.fetcher.sweep();
+        }
+    }
+
+    /// Waits for one thing to do, and does it. Cancelling this loses nothing.
+    pub async fn step(&mut self) {
+        let due = self.schedule.next_due();
+        tokio::select! {
+            biased;
+            Some(joined) = self.requests.join_next() => match joined {
+                Ok((key, Reply::Page(body, duration))) => self.read(key, body, duration),
+                Ok((key, Reply::Answers(answers, fetched))) => {
+                    self.members.get_mut(&key).into_iter().zip([answers]).for_each(|(member, answers)| member.learn(answers));
+                    self.record(key, fetched);
+                }
+                Err(error) => tracing::error!("a scrape ended abnormally: {error}"),
+            },
+            () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.start_due(),
+            else => std::future::pending().await,
+        }
+    }
+
+    fn admit(&mut self, target: Target) -> Key {
+        let mut watch = Watch::default();
+        watch.ledger = self.stored.remove(&target.subject.id).unwrap_or_default();
+        let member = Member::new(target, watch);
+        locked(&self.board.targets).insert(member.id.clone(), Default::default());
+        self.last_key += 1;
+        self.members.insert(self.last_key, member.into());
+        self.last_key
+    }
+
+    fn give_up(&mut self, key: Key) {
+        let Some(mut member) = self.members.remove(&key) else { return };
+        let export = self.pipeline.fail(&mut member.watch, member.target.moment(time::now(), self.sink.not_before()));
+        self.sink.submit(&member.id, export, None);
+        self.sink.forget(&member.id);
+        locked(&self.board.targets).remove(&member.id);
+    }
+
+    fn start_due(&mut self) {
+        let now = Instant::now();
+        while let Some((was_due, key)) = self.schedule.pop_due(now) {
+            let Some(member) = self.members.get(&key) else { continue };
+            self.schedule.repeat(key, was_due, now);
+            if !member.busy {
+                self.fetch(key);
+            }
+        }
+    }
+
+    fn fetch(&mut self, key: Key) {
+        let Some(member) = self.members.get_mut(&key) else { return };
+        member.busy = true;
+        let (fetcher, target, other_url) =
+            (self.fetcher.clone(), member.target.clone(), member.other_url(self.pipeline.catalog()));
+        self.requests.spawn(async move {
+            let started = Instant::now();
+            let body = fetcher.page(other_url.as_ref().unwrap_or(&target.url), &target.access).await;
+            (key, Reply::Page(body, started.elapsed()))
+        });
+    }
+
+    fn read(&mut self, key: Key, body: Result<Body, Failure>, duration: Duration) {
+        let Some(member) = self.members.get_mut(&key) else { return };
+        let time = time::now();
+        let read = |body: Body| {
+            self.pipeline
+                .read(&mut member.watch, &member.target.subject, &body.bytes, body.format)
+                .map_err(Failure::Unreadable)
+        };
+        let scrape = match body.and_then(read) {
+            Ok(scrape) => scrape,
+            Err(failure) if member.try_other_path(&failure, self.pipeline.catalog()) => return self.fetch(key),
+            Err(failure) => return self.fail(key, &failure, duration),
+        };
+        let questions = member.questions(&scrape, self.pipeline.catalog(), time);
+        let fetched = Fetched { engine: scrape.plan.engine.clone(), page: scrape.page, time, duration };
+        let Some(questions) = questions else { return self.record(key, fetched) };
+        let (fetcher, target) = (self.fetcher.clone(), member.target.clone());
+        self.requests.spawn(async move {
+            (key, Reply::Answers(questions.ask(&fetcher, &target.url, &target.access).await, fetched))
+        });
+    }
+
+    fn record(&mut self, key: Key, fetched: Fetched) {
+        let Some(member) = self.members.get_mut(&key) else { return };
+        let moment = member.target.moment(fetched.time, self.sink.not_before());
+        let mut recorded = self.pipeline.record(&mut member.watch, &member.target.subject, &fetched.page, moment);
+        finish(member, recorded.export.take(), &*self.sink);
+        if let Some(health) = locked(&self.board.targets).get_mut(&member.id) {
+            member.report_success(recorded, &fetched.engine, fetched.duration, health);
+        }
+    }
+
+    fn fail(&mut self, key: Key, failure: &Failure, duration: Duration) {
+        let Some(member) = self.members.get_mut(&key) else { return };
+        let export = self.pipeline.fail(&mut member.watch, member.target.moment(time::now(), self.sink.not_before()));
+        finish(member, export, &*self.sink);
+        if let Some(health) = locked(&self.board.targets).get_mut(&member.id) {
+            member.report_failure(failure, self.pipeline.catalog(), duration, health);
+        }
+    }
+}
+
+fn tools(translation: &Translation) -> (Pipeline, Arc<Fetcher>) {
+    let Translation { catalog, options, style, limits, .. } = translation;
+    (Pipeline::new(catalog.clone(), options.clone(), *style), Fetcher::new(*limits).into())
+}
+
+fn finish(member: &mut Member, export: Option<Export>, sink: &dyn Sink) {
+    member.busy = false;
+    sink.submit(&member.id, export, Some(&member.watch.ledger));
+}

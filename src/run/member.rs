@@ -1,0 +1,136 @@
+//! One target of the fleet: its state, the requests made to it, and what is said about it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{info, warn};
+use url::Url;
+
+use super::board::TargetHealth;
+use crate::discovery::Target;
+use crate::exposition::Unreadable;
+use crate::log::Repeats;
+use crate::mapping::Catalog;
+use crate::net::without_secrets;
+use crate::pipeline::{Recorded, Scrape, Watch};
+use crate::scrape::{Answers, Failure, Questions};
+use crate::text::printable;
+use crate::time::{self, Nanos};
+
+/// How often a server that is too busy to answer questions is asked, for each of its starts.
+const MAX_TRIES: u8 = 3;
+
+pub(super) struct Member {
+    pub id: Arc<str>,
+    pub target: Arc<Target>,
+    pub watch: Watch,
+    /// A request is under way; there is never a second.
+    pub busy: bool,
+    /// 0 for the target's own path, else a position among those that the mappings suggest.
+    other_path: usize,
+    /// The engine that was last asked about, and when.
+    asked: Option<(String, Nanos)>,
+    tries_left: u8,
+    repeats: Repeats,
+}
+
+impl Member {
+    pub fn new(target: Target, watch: Watch) -> Self {
+        let id = target.subject.id.as_str().into();
+        Self {
+            id,
+            target: target.into(),
+            watch,
+            busy: false,
+            other_path: 0,
+            asked: None,
+            tries_left: 0,
+            repeats: Repeats::default(),
+        }
+    }
+
+    /// New settings or mappings may raise new questions.
+    pub fn start_over(&mut self) {
+        self.watch.start_over();
+        self.asked = None;
+    }
+
+    /// `None` for the target's own.
+    pub fn other_url(&self, catalog: &Catalog) -> Option<Url> {
+        self.target.url_at(catalog.other_paths().nth(self.other_path.checked_sub(1)?)?)
+    }
+
+    /// Moves on to the next path that the mappings suggest. True if that is worth trying at once.
+    pub fn try_other_path(&mut self, failure: &Failure, catalog: &Catalog) -> bool {
+        let is_json = *failure == Failure::Unreadable(Unreadable::Json);
+        if is_json || (self.other_path > 0 && matches!(failure, Failure::Status(status) if status.is_client_error())) {
+            self.other_path += 1;
+            if self.other_url(catalog).is_some() {
+                return true;
+            }
+            self.other_path = 0;
+        }
+        false
+    }
+
+    /// What to ask before this page is used: once for each start of the engine.
+    pub fn questions(&mut self, scrape: &Scrape, catalog: &Catalog, time: Nanos) -> Option<Questions> {
+        let engine = scrape.plan.engine.as_ref()?;
+        let is_new = |(asked_about, at): &(String, Nanos)| {
+            asked_about != engine || self.watch.ledger.shows_restart(&scrape.plan, &scrape.page, *at)
+        };
+        if self.asked.as_ref().is_none_or(is_new) {
+            (self.asked, self.tries_left) = (Some((engine.clone(), time)), MAX_TRIES);
+            self.watch.learn(None, None);
+        }
+        self.tries_left = self.tries_left.checked_sub(1)?;
+        let questions = Questions::about(catalog, &scrape.plan, &self.target.subject.profile);
+        self.tries_left *= u8::from(questions.is_some());
+        questions
+    }
+
+    pub fn learn(&mut self, answers: Answers) {
+        self.tries_left *= u8::from(answers.try_again);
+        self.watch.learn(answers.release, answers.model);
+    }
+
+    pub fn report_failure(
+        &mut self,
+        failure: &Failure,
+        catalog: &Catalog,
+        duration: Duration,
+        health: &mut TargetHealth,
+    ) {
+        let error = failure.explain(catalog);
+        if self.repeats.is_news(failure.kind()) {
+            warn!("{}: {error}", self.name());
+        }
+        (health.last_scrape, health.duration, health.error) = (Some(time::now()), duration, Some(error));
+    }
+
+    pub fn report_success(
+        &mut self,
+        recorded: Recorded,
+        engine: &Option<String>,
+        duration: Duration,
+        health: &mut TargetHealth,
+    ) {
+        for notice in &recorded.notices {
+            if self.repeats.is_news(notice.kind()) {
+                warn!("{}: {}", self.name(), printable(&notice.to_string()));
+            }
+        }
+        if recorded.notices.is_empty() && self.repeats.settle(&[]) {
+            info!("{}: all is well again", self.name());
+        }
+        (health.last_scrape, health.duration, health.error) = (Some(time::now()), duration, None);
+        health.engine.clone_from(engine);
+        health.dropped += recorded.dropped;
+        health.resets += u64::from(recorded.reset);
+        (health.missing, health.notices) = (recorded.missing, recorded.notices);
+    }
+
+    fn name(&self) -> String {
+        without_secrets(&self.target.url)
+    }
+}

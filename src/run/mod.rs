@@ -1,0 +1,15 @@
+//! The long-running bridge: scrapes a fleet, exports, and tells of its own health.
+
+mod board;
+mod bridge;
+mod fleet;
+mod member;
+mod reload;
+mod schedule;
+mod server;
+mod telemetry;
+
+pub use board::{Board, TargetHealth};
+pub use bridge::run;
+pub use fleet::Fleet;
+pub use reload::Reloader;

@@ -1,0 +1,199 @@
+//! The bridge's own metrics, through the OpenTelemetry SDK. They leave through the same queue as all other points.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use opentelemetry::metrics::{Meter, MeterProvider};
+use opentelemetry::{InstrumentationScope, KeyValue};
+use opentelemetry_prometheus_text_exporter::PrometheusExporter;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::metrics::data::ResourceMetrics;
+use opentelemetry_sdk::metrics::reader::MetricReader;
+use opentelemetry_sdk::metrics::{self as sdk, InstrumentKind, ManualReader, SdkMeterProvider, Stream};
+use prost::Message;
+
+use super::board::{Board, TargetHealth};
+use crate::export::{Delivery, Health};
+use crate::otlp::{Request, Temporality, flatten, names, nest};
+use crate::pipeline::Export;
+use crate::sync::locked;
+
+/// The SDK's default of 2,000 series for an instrument is too few for a large fleet.
+const MAX_SERIES: usize = 1_000_000;
+
+pub(super) struct Telemetry {
+    pub instance: String,
+    for_otlp: SharedReader,
+    for_page: PrometheusExporter,
+    _provider: SdkMeterProvider,
+}
+
+impl Telemetry {
+    pub fn new(
+        instance: String,
+        attributes: &BTreeMap<String, String>,
+        temporality: Temporality,
+        board: Arc<Board>,
+        delivery: Arc<Delivery>,
+    ) -> Self {
+        let own = [
+            (names::SERVICE_NAME, names::PRODUCT),
+            (names::SERVICE_VERSION, names::VERSION),
+            (names::SERVICE_INSTANCE, &instance),
+        ];
+        let all = attributes.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain(own);
+        let resource = Resource::builder_empty()
+            .with_attributes(all.map(|(key, value)| KeyValue::new(key.to_owned(), value.to_owned())));
+        let temporality = match temporality {
+            Temporality::Cumulative => sdk::Temporality::Cumulative,
+            Temporality::Delta => sdk::Temporality::Delta,
+        };
+        let for_otlp = SharedReader(ManualReader::builder().with_temporality(temporality).build().into());
+        let for_page = PrometheusExporter::builder().without_scope_info().build();
+        let provider = SdkMeterProvider::builder()
+            .with_resource(resource.build())
+            .with_reader(for_otlp.clone())
+            .with_reader(for_page.clone())
+            .with_view(|_: &sdk::Instrument| Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok())
+            .build();
+        let meter = provider
+            .meter_with_scope(InstrumentationScope::builder(names::PRODUCT).with_version(names::VERSION).build());
+        observe_targets(&meter, &board);
+        observe_delivery(&meter, &delivery);
+        Self { instance, for_otlp, for_page, _provider: provider }
+    }
+
+    pub fn export(&self) -> Option<Export> {
+        let mut collected = ResourceMetrics::default();
+        self.for_otlp.collect(&mut collected).ok()?;
+        let points = flatten(Request::from(&collected));
+        drop(collected);
+        Some(Export { points: points.len(), bytes: nest(points).encode_to_vec() })
+    }
+
+    pub fn page(&self) -> std::io::Result<Vec<u8>> {
+        let mut page = Vec::new();
+        self.for_page.export(&mut page).map(|()| page)
+    }
+}
+
+fn observe_targets(meter: &Meter, board: &Arc<Board>) {
+    type Observe<'a> = &'a dyn Fn(f64, Option<(&'static str, String)>);
+    let each = |read: fn(&TargetHealth, Observe)| {
+        let board = board.clone();
+        move |instrument: &dyn opentelemetry::metrics::AsyncInstrument<f64>| {
+            for (id, health) in locked(&board.targets).iter().filter(|(_, health)| health.last_scrape.is_some()) {
+                let target = KeyValue::new("target", id.clone());
+                read(health, &|value, more| match more {
+                    Some((key, text)) => instrument.observe(value, &[target.clone(), KeyValue::new(key, text)]),
+                    None => instrument.observe(value, std::slice::from_ref(&target)),
+                });
+            }
+        }
+    };
+    let gauge = |name, unit, about, read| {
+        meter.f64_observable_gauge(name).with_unit(unit).with_description(about).with_callback(each(read)).build();
+    };
+    let counter = |name, unit, about, read| {
+        meter.f64_observable_counter(name).with_unit(unit).with_description(about).with_callback(each(read)).build();
+    };
+    gauge("genai_bridge.target.up", "", "1 if the last scrape was good, else 0", |health, observe| {
+        observe(f64::from(health.error.is_none()), None);
+    });
+    gauge("genai_bridge.scrape.duration", "s", "Time that the last scrape took", |health, observe| {
+        observe(health.duration.as_secs_f64(), None);
+    });
+    gauge(
+        "genai_bridge.target.missing_instruments",
+        "{instrument}",
+        "Expected instruments that the page lacks",
+        |health, observe| {
+            observe(health.missing.len() as f64, None);
+        },
+    );
+    gauge(
+        "genai_bridge.target.warning",
+        "",
+        "1 for each kind of trouble with the last good page",
+        |health, observe| {
+            health.notices.iter().for_each(|notice| observe(1.0, Some(("reason", notice.kind().to_owned()))));
+        },
+    );
+    counter("genai_bridge.scrape.dropped_lines", "{line}", "Bad lines and series", |health, observe| {
+        observe(health.dropped as f64, None);
+    });
+    counter("genai_bridge.target.resets", "{reset}", "Scrapes that found a series reset", |health, observe| {
+        observe(health.resets as f64, None);
+    });
+
+    let board = board.clone();
+    let targets = meter
+        .u64_observable_gauge("genai_bridge.targets")
+        .with_unit("{target}")
+        .with_description("Targets being scraped");
+    targets.with_callback(move |gauge| gauge.observe(locked(&board.targets).len() as u64, &[])).build();
+}
+
+fn observe_delivery(meter: &Meter, delivery: &Arc<Delivery>) {
+    let one = |read: fn(Health) -> Option<u64>| {
+        let delivery = delivery.clone();
+        move |instrument: &dyn opentelemetry::metrics::AsyncInstrument<u64>| {
+            read(delivery.health()).into_iter().for_each(|value| instrument.observe(value, &[]));
+        }
+    };
+    let gauge = |name, unit, about, read| {
+        meter.u64_observable_gauge(name).with_unit(unit).with_description(about).with_callback(one(read)).build();
+    };
+    gauge("genai_bridge.queue.size", "By", "Unsent data", |health| Some(health.queued_bytes as u64));
+    gauge("genai_bridge.queue.points", "{point}", "Unsent points", |health| Some(health.queued_points as u64));
+    gauge("genai_bridge.store.up", "", "1 if the last write to the store worked, else 0", |health| {
+        health.store_works.map(u64::from)
+    });
+
+    let failures = meter.u64_observable_counter("genai_bridge.export.failures").with_unit("{request}");
+    failures
+        .with_description("Export requests that failed")
+        .with_callback(one(|health| Some(health.failed_requests)))
+        .build();
+    let delivery = delivery.clone();
+    let points = meter.u64_observable_counter("genai_bridge.export.points").with_unit("{point}");
+    let points = points.with_description("Points, by what became of them").with_callback(move |counter| {
+        let counts = delivery.health().points;
+        let outcomes = [
+            ("sent", counts.sent),
+            ("merged", counts.merged),
+            ("rejected", counts.rejected),
+            ("expired", counts.expired),
+        ];
+        outcomes.into_iter().for_each(|(outcome, count)| counter.observe(count, &[KeyValue::new("outcome", outcome)]));
+    });
+    points.build();
+}
+
+/// The provider takes its readers for good, and this one must be read from outside.
+#[derive(Clone, Debug)]
+struct SharedReader(Arc<ManualReader>);
+
+impl MetricReader for SharedReader {
+    fn register_pipeline(&self, pipeline: Weak<sdk::Pipeline>) {
+        self.0.register_pipeline(pipeline);
+    }
+
+    fn collect(&self, metrics: &mut ResourceMetrics) -> OTelSdkResult {
+        self.0.collect(metrics)
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.0.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.0.shutdown_with_timeout(timeout)
+    }
+
+    fn temporality(&self, kind: InstrumentKind) -> sdk::Temporality {
+        self.0.temporality(kind)
+    }
+}

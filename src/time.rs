@@ -1,0 +1,25 @@
+//! Time as OTLP counts it.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// Nanoseconds since the Unix epoch; 0 means never.
+pub type Nanos = u64;
+
+/// The finest step that every backend tells apart.
+pub const MILLISECOND: Nanos = 1_000_000;
+pub const SECOND: Nanos = 1_000 * MILLISECOND;
+
+pub fn now() -> Nanos {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, nanos)
+}
+
+pub fn nanos(duration: Duration) -> Nanos {
+    duration.as_nanos().try_into().unwrap_or(Nanos::MAX)
+}
+
+/// `None` for a time that OTLP cannot hold.
+pub fn from_seconds(seconds: f64) -> Option<Nanos> {
+    // Rounded to microseconds: a double holds no more of today's date.
+    let micros = (seconds * 1e6).round();
+    (micros >= 1.0 && micros < (i64::MAX / 1_000) as f64).then(|| micros as Nanos * 1_000)
+}

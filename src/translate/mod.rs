@@ -1,0 +1,20 @@
+//! Compiles the shape of a page and the mappings into a [`Plan`]: which numbers make which points.
+//!
+//! This runs when a page gains or loses a series, not at every scrape. It has no state and reads no values.
+
+mod choose;
+mod compile;
+mod detect;
+mod draft;
+mod expect;
+mod labels;
+mod passthrough;
+mod plan;
+mod report;
+mod rules;
+mod settings;
+
+pub use compile::compile;
+pub use plan::{Feed, Input, Metric, Plan, Probe, Reading, Replica, Source, Stream, stable_id};
+pub use report::{Finding, Report, Status};
+pub use settings::{Options, Passthrough, Profile};
