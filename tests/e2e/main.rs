@@ -1,0 +1,10 @@
+//! The tests against real programs. `tests/e2e/run` installs those and runs this; a missing one fails its test.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod peers;
+
+mod collector;
+mod dashboard;
+mod kubernetes;

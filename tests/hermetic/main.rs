@@ -1,0 +1,8 @@
+//! The tests that need nothing but Rust.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod commands;
+mod discovery;
+mod top;
