@@ -14,6 +14,10 @@ used_when:
   - { family: num_requests_total }
   - { family: e2e_request_latency_seconds }
 landmarks:
+  num_retracted_reqs: { since: 0.5.2 }
+  num_paused_reqs: {}
+  max_total_num_tokens: {}
+  realtime_tokens_total: { since: 0.5.7 }
   time_per_output_token_seconds: { until: 0.4.4.post3 }
   num_grammar_queue_reqs: { since: 0.4.6.post4 }
   per_stage_req_latency_seconds: { since: 0.5.3 }

@@ -37,6 +37,12 @@ complete_when:
   - { family: num_requests_running, where: { engine: "*", WorkerId: "", ReplicaId: "" } }
   - { family: num_requests_waiting, where: { engine: "*", WorkerId: "", ReplicaId: "" } }
 landmarks:
+  request_max_num_generation_tokens: {}
+  request_params_max_tokens: {}
+  request_params_n: {}
+  request_inference_time_seconds: {}
+  prefix_cache_queries_total: { since: 0.9.2 }
+  request_prefill_kv_computed_tokens: { since: 0.13.0 }
   engine_sleep_state: { since: 0.11.1 }
   external_prefix_cache_queries_total: { since: 0.11.1 }
   prompt_tokens_by_source_total: { since: 0.16.0 }

@@ -23,15 +23,33 @@ pub fn excerpt(text: &str) -> String {
 /// The candidate that is most like `word`, if any is like it at all.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let likeness = |candidate: &str| {
-        strsim::normalized_damerau_levenshtein(&word, candidate).max(strsim::sorensen_dice(&word, candidate))
-    };
     candidates
         .into_iter()
-        .map(|candidate| (likeness(&candidate.to_lowercase()), candidate))
+        .map(|candidate| (likeness(&word, &candidate.to_lowercase()), candidate))
         .filter(|(likeness, _)| *likeness >= 0.5)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
+}
+
+/// The candidate that is most like the metric name `name`, where `ttft` may stand for `time_to_first_token`.
+pub fn closest_name<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<(f64, &'a str)> {
+    let words: Vec<&str> = name.split(['_', ':']).collect();
+    let spelled_out = |word: &str| {
+        let spells = |run: &&[&str]| run.iter().filter_map(|each| each.chars().next()).eq(word.chars());
+        (word.len() >= 3)
+            .then(|| words.windows(word.len()).find(spells))
+            .flatten()
+            .map_or(word.to_owned(), |run| run.join("_"))
+    };
+    let scored = |candidate: &'a str| {
+        let expanded: Vec<String> = candidate.split(['_', ':']).map(spelled_out).collect();
+        (likeness(&words.join("_"), &expanded.join("_")), candidate)
+    };
+    candidates.into_iter().map(scored).max_by(|a, b| a.0.total_cmp(&b.0))
+}
+
+fn likeness(a: &str, b: &str) -> f64 {
+    strsim::normalized_damerau_levenshtein(a, b).max(strsim::sorensen_dice(a, b))
 }
 
 /// What to write in place of the unknown `word`.

@@ -12,7 +12,7 @@ use crate::exposition::{Shape, canonical};
 use crate::ledger::Moment;
 use crate::mapping::Role;
 use crate::pipeline::Notice;
-use crate::text::{closest, printable};
+use crate::text::{closest_name, printable};
 use crate::translate::{Finding, Report, Status};
 
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub(super) async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::R
     let (_, scrape) = session.read(&arguments.page).await?;
     let Session { pipeline, watch, subject, .. } = &mut session;
     let recorded = pipeline.record(watch, subject, &scrape.page, Moment::at(crate::time::now()));
-    let Report { detected_because, model, role, releases, findings, unmapped, added_away } =
+    let Report { detected_because, model, role, releases, findings, unmapped, unknown, added_away } =
         pipeline.explain(watch, subject, &scrape.page);
 
     let used = scrape.plan.used.has_counted(&scrape.page);
@@ -70,7 +70,7 @@ pub(super) async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::R
         fitting_releases: releases,
         model,
         role,
-        instruments: findings.into_iter().map(|finding| entry(finding, used, &unmapped, &scrape.page.shape)).collect(),
+        instruments: findings.into_iter().map(|finding| entry(finding, used, &unknown, &scrape.page.shape)).collect(),
         missing: recorded.missing,
         labels_added_away: added_away,
         unmapped,
@@ -89,7 +89,7 @@ pub(super) async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::R
     if arguments.strict { inspection.require_completeness() } else { Ok(()) }
 }
 
-fn entry(mut finding: Finding, used: bool, unmapped: &[String], shape: &Shape) -> Entry {
+fn entry(mut finding: Finding, used: bool, unknown: &[String], shape: &Shape) -> Entry {
     match (finding.status, used) {
         (Status::MissingOnceUsed, true) => finding.status = Status::Missing,
         (Status::MissingOnceUsed, false) => {
@@ -99,10 +99,10 @@ fn entry(mut finding: Finding, used: bool, unmapped: &[String], shape: &Shape) -
     }
     // A renamed family keeps its type.
     let fits = |name: &&str| shape.named(&canonical(name)).any(|family| finding.kinds.contains(&family.kind));
-    let candidates = || unmapped.iter().map(String::as_str).filter(fits);
-    let resembles = (finding.status == Status::Missing)
-        .then(|| finding.looked_for.iter().find_map(|source| closest(source, candidates())));
-    Entry { resembles: resembles.flatten().map(str::to_owned), finding }
+    let candidates = || unknown.iter().map(String::as_str).filter(fits);
+    let sources = finding.looked_for.iter().filter(|_| finding.status == Status::Missing);
+    let best = sources.filter_map(|source| closest_name(source, candidates())).max_by(|a, b| a.0.total_cmp(&b.0));
+    Entry { resembles: best.map(|(_, name)| name.to_owned()), finding }
 }
 
 impl Entry {

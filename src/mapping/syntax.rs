@@ -35,7 +35,7 @@ pub struct MappingFile {
     pub used_when: Option<OneOrMany<Condition>>,
     /// Any of these shows a server that has all its families from the start.
     pub complete_when: Option<OneOrMany<Condition>>,
-    /// Families that no rule reads but that show which releases fit a page.
+    /// Known families that no rule reads. They show which releases fit a page, and are never taken for a renamed source.
     pub landmarks: Option<IndexMap<String, Releases>>,
     /// Where the server tells its release.
     pub ask_release: Option<Question>,

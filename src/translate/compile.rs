@@ -25,7 +25,8 @@ pub fn compile(catalog: &Catalog, shape: &Shape, profile: &Profile, options: &Op
     });
     let mut plan = Plan { present: present(shape).into(), process_start, ..Plan::default() };
     let mut report = Report::default();
-    let (mut drafts, mut mapped, mut never_passed) = (Vec::new(), HashSet::default(), HashSet::default());
+    let (mut drafts, mut mapped) = (Vec::new(), HashSet::default());
+    let (mut never_passed, mut known) = (HashSet::default(), HashSet::default());
 
     let detected = detect(catalog, shape, profile.engine.as_deref());
     if let Some(detected @ Detected { engine, prefix, .. }) = &detected {
@@ -39,15 +40,17 @@ pub fn compile(catalog: &Catalog, shape: &Shape, profile: &Profile, options: &Op
         report.releases = chosen.fitting.to_string();
         Translator { model: report.model, role: report.role, added_away: report.added_away, .. } = chosen.translator;
         (drafts, mapped, report.findings) = (chosen.drafts, chosen.mapped, chosen.findings);
-        let names = engine.never_pass.as_deref().unwrap_or_default().iter();
-        never_passed
-            .extend(names.flat_map(|name| shape.named(&full_name(prefix, name, false))).map(|family| &family.name));
+        let on_page = |name: &String| shape.named(&full_name(prefix, name, false)).map(|family| &family.name);
+        never_passed.extend(engine.never_pass.as_deref().unwrap_or_default().iter().flat_map(on_page));
+        let landmarks = engine.landmarks.iter().flatten().map(|(name, _)| name);
+        known.extend(landmarks.chain(engine.sources().map(|source| &source.family)).flat_map(on_page));
     }
 
     for family in &shape.families {
         let is_mapped = mapped.contains(family.name.as_str());
         if !is_mapped {
             report.unmapped.push(family.name.clone());
+            report.unknown.extend((!known.contains(&family.name)).then(|| family.name.clone()));
         }
         match options.passthrough {
             Passthrough::None => {}

@@ -17,6 +17,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Families that no instrument comes from.
     pub unmapped: Vec<String>,
+    /// Those of them that the mapping does not know either.
+    pub unknown: Vec<String>,
     /// Labels that no rule mentions, whose series were added together.
     pub added_away: BTreeSet<String>,
 }

@@ -8,3 +8,5 @@ mod peers;
 mod collector;
 mod dashboard;
 mod kubernetes;
+mod live_engines;
+mod prometheus;

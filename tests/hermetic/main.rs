@@ -4,5 +4,19 @@
 mod support;
 
 mod commands;
+mod conversion;
+mod delivery;
 mod discovery;
+mod engines;
+mod files;
+mod generated;
+mod inspect;
+mod ledger;
+mod model;
+mod reading;
+mod rig;
+mod running;
+mod scraping;
+mod store;
 mod top;
+mod vendors;

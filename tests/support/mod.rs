@@ -12,6 +12,7 @@ mod tls;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use backend::{Answer, Backend, Received};
@@ -41,9 +42,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
-/// A loopback address on which nothing listens just now.
+/// A loopback address on which nothing listens. Its port is below those that the kernel hands out, so it stays free.
 pub fn free_address() -> SocketAddr {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let port = || 20_000 + (std::process::id() * 500 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 12_000;
+    wait_for("a free port", || TcpListener::bind(("127.0.0.1", port() as u16)).ok()?.local_addr().ok())
 }
 
 /// Serves `router` on `address` for the rest of the test run.

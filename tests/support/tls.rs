@@ -36,8 +36,8 @@ impl Authority {
         )
     }
 
-    /// Serves TLS as `name` and passes the bytes on to `plain`. With `mutual`, clients need a certificate of ours.
-    pub fn front(&self, plain: SocketAddr, name: &str, mutual: bool, alpn: &str) -> SocketAddr {
+    /// For a server called `name`. With `mutual`, clients need a certificate of ours.
+    pub fn acceptor(&self, name: &str, mutual: bool, alpn: &str) -> TlsAcceptor {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         let provider = Arc::new(tokio_rustls::rustls::crypto::aws_lc_rs::default_provider());
@@ -55,9 +55,13 @@ impl Authority {
             .with_single_cert(chain, key)
             .unwrap();
         config.alpn_protocols = vec![alpn.into()];
+        Arc::new(config).into()
+    }
 
-        let (acceptor, listener) =
-            (TlsAcceptor::from(Arc::new(config)), RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap());
+    /// Serves TLS and passes the bytes on to `plain`.
+    pub fn front(&self, plain: SocketAddr, name: &str, mutual: bool, alpn: &str) -> SocketAddr {
+        let acceptor = self.acceptor(name, mutual, alpn);
+        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
         RUNTIME.spawn(async move {
             while let Ok((outer, _)) = listener.accept().await {
