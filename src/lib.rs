@@ -21,6 +21,7 @@ pub mod mapping;
 pub mod net;
 pub mod otlp;
 pub mod pipeline;
+pub mod receive;
 pub mod release;
 pub mod run;
 pub mod scrape;

@@ -59,7 +59,13 @@ impl Target {
     }
 
     pub fn moment(&self, time: Nanos, not_before: Nanos) -> Moment {
-        Moment { time, not_before, container_start: self.container_start, owned_since_start: self.owned_since_start }
+        Moment {
+            time,
+            not_before,
+            container_start: self.container_start,
+            owned_since_start: self.owned_since_start,
+            may_have_missed: false,
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! Compression, at the levels that cost least for their gain.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+
+use bytes::Bytes;
+use http::HeaderValue;
 
 use super::destination::Compression;
 
@@ -14,6 +17,13 @@ impl Compression {
         }
     }
 
+    /// From such a header; `None` for one that is not supported.
+    pub fn named(header: Option<&HeaderValue>) -> Option<Self> {
+        let name = header.map_or(&b"identity"[..], HeaderValue::as_bytes);
+        let is_it = |each: &Self| name.eq_ignore_ascii_case(each.encoding().unwrap_or("identity").as_bytes());
+        [Self::Gzip, Self::Zstd, Self::None].into_iter().find(is_it)
+    }
+
     pub(super) fn append(self, data: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
         match self {
             Self::Gzip => {
@@ -24,5 +34,19 @@ impl Compression {
             Self::Zstd => out.write_all(&zstd::bulk::compress(data, 1)?),
             Self::None => out.write_all(data),
         }
+    }
+
+    /// `None` if that gives more than `limit` bytes.
+    pub fn expand(self, data: Bytes, limit: usize) -> io::Result<Option<Bytes>> {
+        let read = |decoder: &mut dyn Read| {
+            let mut plain = Vec::new();
+            decoder.take(limit as u64 + 1).read_to_end(&mut plain).map(|_| Bytes::from(plain))
+        };
+        let plain = match self {
+            Self::Gzip => read(&mut flate2::bufread::MultiGzDecoder::new(&*data))?,
+            Self::Zstd => read(&mut zstd::Decoder::with_buffer(&*data)?)?,
+            Self::None => data,
+        };
+        Ok(Some(plain).filter(|plain| plain.len() <= limit))
     }
 }

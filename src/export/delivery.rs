@@ -17,7 +17,7 @@ use crate::ledger::Ledger;
 use crate::log::Repeats;
 use crate::net::without_secrets;
 use crate::pipeline::Export;
-use crate::store::{Changes, Ledgers, Standing, Store};
+use crate::store::{Changes, RecordKey, Records, Shelf, Standing, Store};
 use crate::sync::locked;
 use crate::time::{self, Nanos};
 
@@ -46,7 +46,7 @@ struct State {
     destination: Arc<Destination>,
     outbox: Outbox,
     /// Changed since the last commit. They are stored with the points that they led to, or not at all.
-    ledgers: Ledgers,
+    records: Records,
     last_commit: Instant,
     closing: bool,
     health: Health,
@@ -61,27 +61,13 @@ pub struct Delivery {
 
 impl Sink for Delivery {
     fn submit(&self, instance: &str, export: Option<Export>, ledger: Option<&Ledger>) {
-        let mut state = locked(&self.state);
-        if let Some(Export { bytes, points }) = export {
-            let (now, was_empty) = (time::now(), state.outbox.is_empty());
-            state.outbox.push(instance, Parcel::new(bytes, points, now), now);
-            if was_empty || state.outbox.has_full_batch() {
-                self.has_work.notify_one();
-            }
-        }
-        if self.store.is_some() {
-            state.ledgers.extend(ledger.map(|ledger| (instance.to_owned(), ledger.store().ok())));
-            self.has_changes.notify_one();
-        }
+        let state = ledger.filter(|_| self.has_store()).and_then(|ledger| ledger.store().ok());
+        self.queue(instance, export, state.map(|state| ((Shelf::Ledgers, instance.to_owned()), Some(state))));
     }
 
     fn forget(&self, instance: &str) {
-        let mut state = locked(&self.state);
-        state.outbox.forget(instance);
-        if self.store.is_some() {
-            state.ledgers.insert(instance.to_owned(), None);
-            self.has_changes.notify_one();
-        }
+        locked(&self.state).outbox.forget(instance);
+        self.queue(instance, None, Some(((Shelf::Ledgers, instance.to_owned()), None)));
     }
 
     fn not_before(&self) -> Nanos {
@@ -92,11 +78,44 @@ impl Sink for Delivery {
 impl Delivery {
     pub fn new(destination: Destination, store: Option<Store>, stored: Snapshot) -> Self {
         let outbox = Outbox::new(destination.caps, stored);
-        let (ledgers, closing, health) = Default::default();
+        let (records, closing, health) = Default::default();
         let state =
-            State { destination: destination.into(), outbox, ledgers, last_commit: Instant::now(), closing, health };
+            State { destination: destination.into(), outbox, records, last_commit: Instant::now(), closing, health };
         let store = store.map(|store| Arc::new(store.into()));
         Self { state: state.into(), store, has_work: Notify::new(), has_changes: Notify::new() }
+    }
+
+    pub fn has_store(&self) -> bool {
+        self.store.is_some()
+    }
+
+    pub fn is_congested(&self) -> bool {
+        locked(&self.state).outbox.is_congested()
+    }
+
+    pub fn resolution(&self) -> Duration {
+        locked(&self.state).destination.resolution
+    }
+
+    /// Queues points, and in the same step sets or deletes the stored record that they leave behind.
+    pub fn queue(
+        &self,
+        instance: &str,
+        exports: impl IntoIterator<Item = Export>,
+        record: Option<(RecordKey, Option<Vec<u8>>)>,
+    ) {
+        let mut state = locked(&self.state);
+        for export in exports {
+            let was_empty = state.outbox.is_empty();
+            state.outbox.push(instance, export.into(), time::now());
+            if was_empty || state.outbox.has_full_batch() {
+                self.has_work.notify_one();
+            }
+        }
+        if self.has_store() {
+            state.records.extend(record);
+            self.has_changes.notify_one();
+        }
     }
 
     pub fn health(&self) -> Health {
@@ -130,18 +149,18 @@ impl Delivery {
         }
     }
 
-    /// Brings the store up to date. False if it is behind and could not be marked so: nothing may then be sent.
-    pub async fn commit(&self) -> bool {
-        let Some(store) = &self.store else { return true };
+    /// Brings the store, if there is one, up to date.
+    pub async fn commit(&self) -> Standing {
+        let Some(store) = &self.store else { return Standing::Current };
         let mut store = store.clone().lock_owned().await;
         let changes = {
             let mut state = locked(&self.state);
             state.last_commit = Instant::now();
-            Changes { ledgers: std::mem::take(&mut state.ledgers), outbox: state.outbox.snapshot() }
+            Changes { records: std::mem::take(&mut state.records), outbox: state.outbox.snapshot() }
         };
         let standing = tokio::task::spawn_blocking(move || store.commit(changes)).await.unwrap_or(Standing::Stuck);
         locked(&self.state).health.store_works = Some(standing == Standing::Current);
-        standing != Standing::Stuck
+        standing
     }
 
     async fn keep_storing(&self) {
@@ -175,7 +194,7 @@ impl Delivery {
             if !Arc::ptr_eq(&destination, &transport.destination) {
                 transport = Transport::new(destination);
             }
-            let mut reply = match self.commit().await {
+            let mut reply = match self.commit().await != Standing::Stuck {
                 true => transport.send(&batch.bytes).await,
                 false => {
                     Reply { verdict: Verdict::Busy { wait: None }, detail: "held back until the store works".into() }

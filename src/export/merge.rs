@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::parcel::Parcel;
 use super::sum::absorb;
-use crate::otlp::{AnyPoint, FlatPoint, Nature, Request, flatten, names, proto, string_attribute};
+use crate::otlp::{AnyPoint, Envelope, FlatPoint, Nature, Request, flatten, names, proto, string_attribute};
 use crate::time::{MILLISECOND, Nanos};
 
 #[derive(Clone, Copy)]
@@ -55,13 +55,7 @@ impl Carries {
     }
 }
 
-/// A request, and a resource in it, with their contents left encoded.
-#[derive(Message)]
-struct Envelope {
-    #[prost(bytes = "bytes", repeated, tag = "1")]
-    resources: Vec<Bytes>,
-}
-
+/// A `ResourceMetrics` with all but its resource left out.
 #[derive(Message)]
 struct Addressee {
     #[prost(message, optional, tag = "1")]

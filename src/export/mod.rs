@@ -19,4 +19,5 @@ pub use destination::{Caps, Compression, Destination, Protocol};
 pub use outbox::{Counts, Outbox, Snapshot};
 pub use parcel::{Fate, Parcel};
 pub use sink::Sink;
+pub use transport::{GRPC_HEADER, GRPC_METHOD};
 pub use verdict::Verdict;

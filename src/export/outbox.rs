@@ -97,6 +97,11 @@ impl Outbox {
         self.queue.is_empty()
     }
 
+    /// Whether merging no longer keeps the queue near its cap, because there are too many streams.
+    pub fn is_congested(&self) -> bool {
+        self.bytes > self.caps.queue_bytes.saturating_mul(4)
+    }
+
     /// Whether waiting could not make the next batch any fuller.
     pub fn has_full_batch(&self) -> bool {
         self.bytes >= self.batch_bytes || self.queue.front().is_some_and(|first| first.fate != Fate::Open)

@@ -1,9 +1,9 @@
 //! An encoded export request in the queue.
 
 use bytes::Bytes;
-use prost::Message;
 
-use crate::otlp::{FlatPoint, decode_points, nest};
+use crate::otlp::{FlatPoint, decode_points};
+use crate::pipeline::Export;
 use crate::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -26,6 +26,12 @@ pub struct Parcel {
     pub fate: Fate,
 }
 
+impl From<Export> for Parcel {
+    fn from(export: Export) -> Self {
+        Self::new(export.bytes, export.points, export.oldest)
+    }
+}
+
 impl Parcel {
     /// The outbox gives it its id.
     pub fn new(bytes: Vec<u8>, points: usize, oldest: Nanos) -> Self {
@@ -34,8 +40,7 @@ impl Parcel {
 
     /// `None` without points.
     pub fn of(points: Vec<FlatPoint>) -> Option<Self> {
-        let (count, oldest) = (points.len(), points.iter().map(|flat| flat.point.time()).min()?);
-        Some(Self::new(nest(points).encode_to_vec(), count, oldest))
+        Export::of(points).map(Self::from)
     }
 
     pub fn decode(&self) -> Vec<FlatPoint> {

@@ -11,14 +11,15 @@ use http_body_util::{BodyExt, Limited};
 use prost::Message;
 use reqwest::{ClientBuilder, RequestBuilder};
 
-use super::destination::{Destination, Protocol};
+use super::destination::{Compression, Destination, Protocol};
 use super::verdict::Verdict;
 use crate::net::{Connector, same_origin_redirects};
 use crate::otlp::{self, Response};
 use crate::text::{excerpt, root_cause};
 
-const GRPC_METHOD: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
-const GRPC_HEADER: usize = 5;
+pub const GRPC_METHOD: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
+/// A flag for compression, and the length.
+pub const GRPC_HEADER: usize = 5;
 const MAX_REPLY: usize = 4 << 20;
 
 pub(super) struct Reply {
@@ -122,7 +123,9 @@ impl Transport {
             return judge_http(head.status, &head.headers, &body);
         }
         match tonic::Status::from_header_map(&trailers).or_else(|| tonic::Status::from_header_map(&head.headers)) {
-            Some(status) if status.code() == tonic::Code::Ok => partial_success(&unframe(&body)),
+            Some(status) if status.code() == tonic::Code::Ok => {
+                partial_success(&unframe(&head.headers, &body).unwrap_or_default())
+            }
             Some(status) => (Verdict::of_grpc(&status), format!("{:?}: {}", status.code(), status.message())),
             None if head.status.is_success() => {
                 (Verdict::Unknown { wait: None }, "the answer has no gRPC status".into())
@@ -135,20 +138,9 @@ impl Transport {
 }
 
 /// Go servers answer in the request's compression, whatever it accepts.
-fn unframe(body: &[u8]) -> Vec<u8> {
-    use std::io::Read;
-    let mut plain = Vec::new();
-    let read = match body.split_at_checked(GRPC_HEADER) {
-        Some(([0, ..], message)) => return message.to_vec(),
-        Some((_, message @ [0x1f, 0x8b, ..])) => {
-            flate2::read::GzDecoder::new(message).take(MAX_REPLY as u64).read_to_end(&mut plain)
-        }
-        Some((_, message)) => {
-            zstd::Decoder::new(message).and_then(|zstd| zstd.take(MAX_REPLY as u64).read_to_end(&mut plain))
-        }
-        None => Ok(0),
-    };
-    read.map(|_| plain).unwrap_or_default()
+fn unframe(headers: &HeaderMap, body: &Bytes) -> Option<Bytes> {
+    let encoding = headers.get("grpc-encoding").filter(|_| body.starts_with(&[1]));
+    Compression::named(encoding)?.expand(body.slice(GRPC_HEADER.min(body.len())..), MAX_REPLY).ok()?
 }
 
 fn judge_http(status: StatusCode, headers: &HeaderMap, body: &Bytes) -> (Verdict, String) {

@@ -32,7 +32,7 @@ impl Wanted {
         Self::Only(names.into_iter().map(|name| name.strip_suffix("_total").unwrap_or(&name).to_owned()).collect())
     }
 
-    pub(super) fn includes(&self, key: &str) -> bool {
+    pub fn includes(&self, key: &str) -> bool {
         match self {
             Self::All => true,
             Self::Only(keys) => keys.contains(key.strip_suffix("_total").unwrap_or(key)),

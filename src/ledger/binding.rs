@@ -8,7 +8,6 @@ use foldhash::{HashMap, HashSet};
 use super::baseline::Baseline;
 use super::book::{Ledger, Style};
 use super::total::Total;
-use crate::exposition::Page;
 use crate::otlp::Encoder;
 use crate::time::Nanos;
 use crate::translate::{Plan, Source};
@@ -21,12 +20,10 @@ impl Ledger {
         self.plan.as_ref().is_some_and(|bound| Arc::ptr_eq(bound, plan))
     }
 
-    pub(super) fn bind(&mut self, plan: &Arc<Plan>, page: &Page, style: Style, now: Nanos, out: &mut Encoder) {
+    pub(super) fn bind(&mut self, plan: &Arc<Plan>, sees_births: bool, style: Style, now: Nanos, out: &mut Encoder) {
         let staying: HashSet<u64> = plan.streams.iter().map(|stream| stream.id).collect();
         self.end_gauges(|id| !staying.contains(&id), style, now, out);
-        // A line that was too malformed to identify may be the series that now looks new.
-        let sees_births = self.last_good != 0 && !self.forgot_series && page.dropped.lines >= self.dropped_lines;
-        self.bind_baselines(plan, sees_births);
+        self.bind_baselines(plan, sees_births && self.last_good != 0 && !self.forgot_series);
         self.bind_totals(plan);
         self.present = plan.present.clone();
         self.plan = Some(plan.clone());

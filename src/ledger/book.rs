@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::balancer::Balancer;
 use super::baseline::{Baseline, Change, Circumstances, Event};
-use super::total::{Round, Total};
+use super::round::{Inflow, Round};
+use super::total::Total;
 use crate::exposition::Page;
 use crate::otlp::{Encoder, Temporality};
 use crate::time::{MILLISECOND, Nanos};
@@ -29,6 +30,8 @@ pub struct Moment {
     pub container_start: Option<Nanos>,
     /// No other bridge, and no earlier run of this one, can have counted this container.
     pub owned_since_start: bool,
+    /// Earlier pages may have lacked series that the engine had, so an unknown one is not surely new.
+    pub may_have_missed: bool,
 }
 
 impl Moment {
@@ -63,7 +66,7 @@ pub struct Ledger {
     pub(super) totals: Vec<Total>,
     /// What the last good page held.
     pub(super) present: Arc<[u64]>,
-    pub(super) dropped_lines: u64,
+    dropped_lines: u64,
     /// Some baselines were let go, so an unknown series is not surely new.
     pub(super) forgot_series: bool,
     pub(super) last_good: Nanos,
@@ -98,7 +101,9 @@ impl Ledger {
     ) -> Outcome {
         let now = self.next_time(moment);
         if !self.is_bound_to(plan) {
-            self.bind(plan, page, style, now, out);
+            // A line that was too malformed to identify may be the series that now looks new.
+            let sees_births = !moment.may_have_missed && page.dropped.lines >= self.dropped_lines;
+            self.bind(plan, sees_births, style, now, out);
         }
         let around = Circumstances {
             now,
@@ -154,7 +159,7 @@ impl Ledger {
                 match &stream.input {
                     Input::Levels(groups) => total.write_level(stream, form, groups, &round, out),
                     Input::Counts(_) if outcome.load_balancer => total.suspend(now),
-                    Input::Counts(feeds) => total.write_count(stream, form, feeds, &round, sum, out),
+                    Input::Counts(feeds) => total.write_count(&Inflow { round: &round, stream, form, feeds }, sum, out),
                 }
             }
             out.end_metric(&metric.bytes);
@@ -216,7 +221,8 @@ impl Ledger {
         }
     }
 
-    fn last_attempt(&self) -> Nanos {
+    /// The time of the last scrape, good or failed.
+    pub fn last_attempt(&self) -> Nanos {
         self.last_good.max(self.last_failure)
     }
 

@@ -11,6 +11,7 @@ mod balancer;
 mod baseline;
 mod binding;
 mod book;
+mod round;
 mod total;
 
 pub use book::{Ledger, Moment, Outcome, Scratch, Style};

@@ -1,13 +1,14 @@
-//! One exported stream: adds up its sources' changes and writes its points.
+//! One exported stream: its start, its running total, and its points.
 
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{BUCKETS, Baseline, COUNT, Change, Event, SUM};
+use super::baseline::{BUCKETS, COUNT, Change, Event, SUM};
 use super::book::Style;
-use crate::exposition::{Exemplar, Page, Slot};
+use super::round::{Inflow, Round, Share};
+use crate::exposition::Slot;
 use crate::otlp::{Encoder, Form, Numbers, Point, Temporality};
 use crate::time::{MILLISECOND, Nanos};
-use crate::translate::{Feed, Reading, Source, Stream};
+use crate::translate::Stream;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Total {
@@ -19,8 +20,9 @@ pub(super) struct Total {
     start: Nanos,
     /// Of the last point or baseline.
     pub time: Nanos,
-    /// The family that feeds it, and when that took over from an alias.
+    /// The family that last counted for it, when that was, and when an alias last did.
     family: u64,
+    counted: Nanos,
     switched: Nanos,
     /// Zeros that there was nothing to subtract from yet.
     owed_zeros: f64,
@@ -32,22 +34,6 @@ pub(super) struct Total {
     successor: bool,
     /// A gauge whose last point had a value.
     pub live: bool,
-}
-
-/// One scrape, as the streams see it.
-pub(super) struct Round<'a> {
-    pub page: &'a Page,
-    pub sources: &'a [Source],
-    pub baselines: &'a [Baseline],
-    pub changes: &'a [Change],
-    pub increases: &'a [f64],
-    pub style: Style,
-    pub now: Nanos,
-    pub not_before: Nanos,
-    pub last_good: Nanos,
-    pub last_attempt: Nanos,
-    /// The whole engine started anew.
-    pub restarted: bool,
 }
 
 impl Total {
@@ -100,171 +86,102 @@ impl Total {
         }
     }
 
-    pub fn write_count(
-        &mut self,
-        stream: &Stream,
-        form: Form,
-        feeds: &[Feed],
-        round: &Round,
-        sum: &mut Vec<f64>,
-        out: &mut Encoder,
-    ) {
-        let adds = |feed: &&Feed| !matches!(feed.reading, Reading::Zeros(_)) && round.changes[feed.source].is_present();
-        let Some(lead) = feeds.iter().find(adds) else {
+    /// `sum` is room to work in.
+    pub fn write_count(&mut self, inflow: &Inflow, sum: &mut Vec<f64>, out: &mut Encoder) {
+        let Some((source, change)) = inflow.lead() else {
             // Zeros that were counted now are subtracted when the histogram is back.
-            self.owed_zeros += self.gather(stream, form, feeds, round, |_| false, sum);
+            self.owed_zeros += inflow.gather(|change| self.share(change), sum);
             return;
         };
-        let (source, time) = (&round.sources[lead.source], round.changes[lead.source].time);
-        if std::mem::replace(&mut self.family, source.family) != source.family && self.time != 0 {
-            self.switched = time;
-        }
-        let present =
-            || feeds.iter().filter(adds).map(|feed| (&round.changes[feed.source], &round.baselines[feed.source]));
-        let earliest_start = || present().map(|(_, baseline)| baseline.start).min().unwrap_or(time);
-        let slot = source.replicas[0].slot;
-        let exemplars: Vec<&Exemplar> = match stream.verbatim && form != Form::Summary {
-            true => round.page.exemplars(slot, source.bounds.len() + usize::from(form == Form::Histogram)).collect(),
-            false => Vec::new(),
-        };
-        let mut write = |start: Nanos, time, numbers: &[f64], exemplars: &[&Exemplar]| {
-            let sum = Some(numbers[SUM] * stream.scale).filter(|sum| !sum.is_nan());
-            let sum = sum.map(|sum| if numbers[COUNT] == 0.0 { 0.0 } else { sum });
-            let numbers = match form {
-                Form::Histogram => Numbers::Histogram { sum, buckets: &numbers[BUCKETS..] },
-                Form::Summary => {
-                    let values = round.page.buckets(slot, source.bounds.len());
-                    Numbers::Summary {
-                        count: numbers[COUNT],
-                        sum: sum.unwrap_or(0.0),
-                        quantiles: &source.bounds,
-                        values,
-                    }
-                }
-                _ => Numbers::Value(numbers[COUNT] * stream.scale),
-            };
-            out.point(&stream.bytes, Point { start: start.min(time), time, numbers, exemplars });
-        };
-
-        if round.style.temporality == Temporality::Delta && form != Form::Summary {
-            let zeros = self.gather(stream, form, feeds, round, |_| false, sum);
-            self.subtract(zeros, stream, sum);
-            if present().any(|(change, _)| self.believes(change)) {
-                let since =
-                    [self.time, round.last_good].into_iter().find(|since| *since != 0).unwrap_or_else(earliest_start);
-                self.hold_early_sum(form, sum);
-                write(since.max(round.not_before), time, sum, &exemplars);
+        if self.family == 0 || change.counts() {
+            if std::mem::replace(&mut self.family, source.family) != source.family {
+                self.switched = self.counted;
             }
-            self.time = time;
-            return;
+            self.counted = change.time;
         }
-
-        let resets = present().filter(|(change, _)| matches!(change.event, Event::Reset { .. })).count();
-        let continuing = present().any(|(change, _)| change.event == Event::Rose);
-        let all_reset = !continuing && (round.restarted || resets >= self.members as usize);
-        let members = present().count() as u32;
-        if self.numbers.is_empty() || self.bounds_id != stream.bounds_id || all_reset {
-            let past_is_exported = continuing && (self.successor || self.time != 0);
-            self.owed_zeros = 0.0;
-            let zeros = self.gather(
-                stream,
-                form,
-                feeds,
-                round,
-                |change| !past_is_exported || change.event == Event::First { from_zero: false },
-                sum,
-            );
-            self.subtract(zeros, stream, sum);
-            let start = if past_is_exported { round.last_good.max(self.time) } else { earliest_start() };
-            self.start = if start == self.start { time } else { start };
-            (self.numbers, self.bounds_id, self.members) = (sum.as_slice().into(), stream.bounds_id, members);
-
-            // Prometheus sees an increase only between two points.
-            let from_zero = present().all(|(change, _)| change.counts()) && (past_is_exported || !continuing);
-            let earliest = round.last_attempt.max(self.time).max(round.not_before) + MILLISECOND;
-            let zero_time =
-                if round.last_attempt == 0 { time.saturating_sub(MILLISECOND) } else { earliest }.max(self.start);
-            if from_zero && form != Form::Summary && self.numbers[COUNT] > 0.0 && zero_time + MILLISECOND <= time {
-                sum.iter_mut().for_each(|number| *number *= 0.0);
-                write(self.start, zero_time, sum, &[]);
-            }
+        if inflow.round.style.temporality == Temporality::Delta && inflow.form != Form::Summary {
+            self.write_delta(inflow, change.time, sum, out);
         } else {
-            let zeros = self.gather(stream, form, feeds, round, |_| false, sum);
-            self.subtract(zeros, stream, sum);
-            self.numbers.iter_mut().zip(&*sum).for_each(|(total, increase)| *total += increase);
-            self.members = self.members.max(members);
+            if self.begins_anew(inflow) {
+                self.begin(inflow, change.time, sum, out);
+            } else {
+                self.net(inflow, Self::share, sum);
+                self.numbers.iter_mut().zip(&*sum).for_each(|(total, increase)| *total += increase);
+            }
+            self.members = self.members.max(inflow.changes().count() as u32);
+            inflow.write(self.start, change.time, &self.numbers, out);
         }
-        self.time = time;
-        write(self.start, time, &self.numbers, &exemplars);
+        self.time = change.time;
+    }
+
+    fn write_delta(&mut self, inflow: &Inflow, time: Nanos, sum: &mut Vec<f64>, out: &mut Encoder) {
+        self.net(inflow, Self::share, sum);
+        if inflow.changes().all(|change| matches!(self.share(change), Share::Nothing)) {
+            return;
+        }
+        // A page is not written at one instant, and a point with no count may have no sum.
+        if inflow.form == Form::Histogram {
+            sum[SUM] += std::mem::take(&mut self.early_sum);
+            if sum[COUNT] == 0.0 {
+                self.early_sum = sum[SUM].max(0.0);
+            }
+        }
+        let since = [self.time, inflow.round.last_good].into_iter().find(|since| *since != 0);
+        inflow.write(since.or(inflow.earliest_start()).unwrap_or(time).max(inflow.round.not_before), time, sum, out);
+    }
+
+    fn begins_anew(&self, inflow: &Inflow) -> bool {
+        let resets = inflow.changes().filter(|change| matches!(change.event, Event::Reset { .. })).count();
+        let all_reset = inflow.changes().all(|change| change.event != Event::Rose)
+            && (inflow.round.restarted || resets >= self.members as usize);
+        self.numbers.is_empty() || self.bounds_id != inflow.stream.bounds_id || all_reset
+    }
+
+    /// Takes a new start, and the engine's own total unless another stream has exported that.
+    fn begin(&mut self, inflow: &Inflow, time: Nanos, sum: &mut Vec<f64>, out: &mut Encoder) {
+        let Round { last_good, last_attempt, not_before, .. } = *inflow.round;
+        let continuing = inflow.changes().any(|change| change.event == Event::Rose);
+        let past_is_exported = continuing && (self.successor || self.time != 0);
+        self.owed_zeros = 0.0;
+        let share = |total: &Self, change: &Change| match past_is_exported
+            && change.event != (Event::First { from_zero: false })
+        {
+            true => total.share(change),
+            false => Share::Whole,
+        };
+        self.net(inflow, share, sum);
+        let start = if past_is_exported { Some(last_good.max(self.time)) } else { inflow.earliest_start() };
+        self.start = start.filter(|start| *start != self.start).unwrap_or(time);
+        (self.numbers, self.bounds_id, self.members) = (sum.as_slice().into(), inflow.stream.bounds_id, 0);
+
+        // Prometheus sees an increase only between two points.
+        let from_zero = inflow.changes().all(Change::counts) && (past_is_exported || !continuing);
+        let zero_time = match last_attempt {
+            0 => time.saturating_sub(MILLISECOND),
+            _ => last_attempt.max(self.time).max(not_before) + MILLISECOND,
+        };
+        let zero_time = zero_time.max(self.start);
+        if from_zero && inflow.form != Form::Summary && sum[COUNT] > 0.0 && zero_time + MILLISECOND <= time {
+            sum.iter_mut().for_each(|number| *number *= 0.0);
+            inflow.write(self.start, zero_time, sum, out);
+        }
     }
 
     /// An alias that returns has an increase that its stand-in already gave.
-    fn believes(&self, change: &Change) -> bool {
-        change.counts() && (change.event != Event::Rose || change.previously_seen >= self.switched)
+    fn share(&self, change: &Change) -> Share {
+        let is_covered = change.event == Event::Rose && change.previously_seen < self.switched;
+        if change.counts() && !is_covered { Share::Increase } else { Share::Nothing }
     }
 
-    /// Adds up into `sum` each feed's increase, or all its numbers where `whole` says so. Gives the zeros to subtract.
-    fn gather(
-        &self,
-        stream: &Stream,
-        form: Form,
-        feeds: &[Feed],
-        round: &Round,
-        whole: impl Fn(&Change) -> bool,
-        sum: &mut Vec<f64>,
-    ) -> f64 {
-        sum.clear();
-        sum.resize(BUCKETS + if form == Form::Histogram { stream.bounds.len() + 1 } else { 0 }, 0.0);
-        let mut zeros = 0.0;
-        for feed in feeds {
-            let (change, baseline) = (&round.changes[feed.source], &round.baselines[feed.source]);
-            let numbers = match change.is_present() {
-                true if whole(change) => &baseline.numbers,
-                true if self.believes(change) => &round.increases[change.at..][..baseline.numbers.len()],
-                _ => continue,
-            };
-            match feed.reading {
-                Reading::Count => sum[COUNT] += numbers[COUNT],
-                // `max` also turns the NaN of an absent sum into nothing.
-                Reading::Sum => sum[COUNT] += numbers[SUM].max(0.0),
-                Reading::Zeros(buckets) => zeros += numbers[BUCKETS..].iter().take(buckets as usize).sum::<f64>(),
-                Reading::Whole => add_onto(sum, &stream.bounds, numbers, &round.sources[feed.source].bounds),
-            }
-        }
-        zeros
-    }
-
-    fn subtract(&mut self, zeros: f64, stream: &Stream, sum: &mut [f64]) {
-        self.owed_zeros += zeros;
-        if self.owed_zeros > 0.0 {
-            let bucket = BUCKETS + stream.bounds.partition_point(|bound| *bound < 0.0);
+    /// Gathers the shares in `sum`, less as many zeros as their bucket has.
+    fn net(&mut self, inflow: &Inflow, share: impl Fn(&Self, &Change) -> Share, sum: &mut Vec<f64>) {
+        self.owed_zeros += inflow.gather(|change| share(self, change), sum);
+        if self.owed_zeros > 0.0 && inflow.form == Form::Histogram {
+            let bucket = BUCKETS + inflow.stream.bounds.partition_point(|bound| *bound < 0.0);
             let taken = self.owed_zeros.min(sum[bucket]);
             sum[bucket] -= taken;
             sum[COUNT] -= taken;
             self.owed_zeros -= taken;
         }
-    }
-
-    /// A page is not written at one instant, and a point with no count may have no sum.
-    fn hold_early_sum(&mut self, form: Form, numbers: &mut [f64]) {
-        if form == Form::Histogram {
-            numbers[SUM] += std::mem::take(&mut self.early_sum);
-            if numbers[COUNT] == 0.0 {
-                self.early_sum = numbers[SUM].max(0.0);
-            }
-        }
-    }
-}
-
-/// `into_bounds` are some of `bounds`, so each bucket falls whole into one.
-fn add_onto(into: &mut [f64], into_bounds: &[f64], numbers: &[f64], bounds: &[f64]) {
-    if into.len() == numbers.len() {
-        return into.iter_mut().zip(numbers).for_each(|(total, number)| *total += number);
-    }
-    into[COUNT] += numbers[COUNT];
-    into[SUM] += numbers[SUM];
-    for (index, count) in numbers[BUCKETS..].iter().enumerate() {
-        let upper = bounds.get(index).copied().unwrap_or(f64::INFINITY);
-        into[BUCKETS + into_bounds.partition_point(|bound| *bound < upper)] += count;
     }
 }

@@ -128,6 +128,20 @@ impl Catalog {
         names
     }
 
+    /// Whether a family with this canonical name could be a sign of some engine.
+    pub fn might_be_an_engines(&self, name: &str) -> bool {
+        let is_prefix = |prefix: &String| {
+            name.get(..prefix.len()).is_some_and(|start| start.split([':', '_']).eq(prefix.split([':', '_'])))
+        };
+        self.engines.values().any(|engine| {
+            let is_bare_source = |source: &Source| {
+                !source.absolute && source.family.trim_end_matches("_total") == name.trim_end_matches("_total")
+            };
+            engine.prefixes().iter().any(is_prefix)
+                || (engine.unprefixed.is_some() && engine.sources().any(is_bare_source))
+        })
+    }
+
     /// Where engines that answer JSON on the default path have their pages.
     pub fn other_paths(&self) -> impl Iterator<Item = &str> {
         self.engines.values().filter_map(|engine| engine.path.as_deref())

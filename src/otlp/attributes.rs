@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use prost::Message;
+
 use super::common::any_value::Value as Any;
 use super::common::{AnyValue, KeyValue};
 
@@ -14,6 +16,8 @@ pub enum Value {
     Text(String),
     Integer(i64),
     Boolean(bool),
+    /// Any other kind, as an encoded `AnyValue`.
+    Other(Vec<u8>),
 }
 
 impl From<&str> for Value {
@@ -28,28 +32,30 @@ impl fmt::Display for Value {
             Self::Text(text) => text.fmt(f),
             Self::Integer(number) => number.fmt(f),
             Self::Boolean(flag) => flag.fmt(f),
+            Self::Other(bytes) => write!(f, "{:?}", AnyValue::decode(&**bytes).unwrap_or_default().value),
         }
     }
 }
 
 impl Value {
-    /// `None` for arrays, maps, bytes and doubles.
+    /// `None` for an attribute without a value.
     pub fn of(attribute: &KeyValue) -> Option<Self> {
         match attribute.value.as_ref()?.value.as_ref()? {
             Any::StringValue(text) => Some(Self::Text(text.clone())),
             Any::IntValue(number) => Some(Self::Integer(*number)),
             Any::BoolValue(flag) => Some(Self::Boolean(*flag)),
-            _ => None,
+            _ => attribute.value.as_ref().map(|value| Self::Other(value.encode_to_vec())),
         }
     }
 
     pub fn under(&self, key: &str) -> KeyValue {
         let value = match self {
-            Self::Text(text) => Any::StringValue(text.clone()),
-            Self::Integer(number) => Any::IntValue(*number),
-            Self::Boolean(flag) => Any::BoolValue(*flag),
+            Self::Text(text) => Some(Any::StringValue(text.clone())),
+            Self::Integer(number) => Some(Any::IntValue(*number)),
+            Self::Boolean(flag) => Some(Any::BoolValue(*flag)),
+            Self::Other(bytes) => AnyValue::decode(&**bytes).unwrap_or_default().value,
         };
-        KeyValue { key: key.to_owned(), value: Some(AnyValue { value: Some(value) }), ..Default::default() }
+        KeyValue { key: key.to_owned(), value: Some(AnyValue { value }), ..Default::default() }
     }
 }
 

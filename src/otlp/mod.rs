@@ -31,3 +31,10 @@ pub enum Temporality {
 
 /// The data point flag for a series that has ended.
 pub const NO_RECORDED_VALUE: u32 = 1;
+
+/// A request with its resources left encoded.
+#[derive(prost::Message)]
+pub struct Envelope {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    pub resources: Vec<bytes::Bytes>,
+}

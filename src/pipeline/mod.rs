@@ -2,10 +2,12 @@
 //!
 //! There is no I/O and no clock here, so every command uses the same code.
 
+mod export;
 mod notice;
 mod stages;
 mod watch;
 
+pub use export::Export;
 pub use notice::Notice;
-pub use stages::{Export, Pipeline, Recorded, Scrape};
+pub use stages::{Pipeline, Recorded, Scrape};
 pub use watch::{Subject, Watch};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::export::Export;
 use super::notice::Notice;
 use super::watch::{Subject, Watch};
 use crate::cache::Cache;
@@ -21,12 +22,6 @@ pub(super) struct Compiled {
 pub struct Scrape {
     pub page: Page,
     pub plan: Arc<Plan>,
-}
-
-/// An encoded export request for one resource.
-pub struct Export {
-    pub bytes: Vec<u8>,
-    pub points: usize,
 }
 
 pub struct Recorded {
@@ -52,10 +47,14 @@ impl Pipeline {
     /// Passes over the families that it has no use for.
     pub fn new(catalog: Arc<Catalog>, options: Options, style: Style) -> Self {
         let wanted = match options.passthrough {
-            Passthrough::None => Wanted::only(catalog.families_read().into_iter().chain([Plan::PROCESS_START.into()])),
+            Passthrough::None => Self::families_named(&catalog),
             Passthrough::Unmapped | Passthrough::All => Wanted::All,
         };
         Self::reading(wanted, catalog, options, style)
+    }
+
+    pub fn families_named(catalog: &Catalog) -> Wanted {
+        Wanted::only(catalog.families_read().into_iter().chain([Plan::PROCESS_START.into()]))
     }
 
     pub fn reading(wanted: Wanted, catalog: Arc<Catalog>, options: Options, style: Style) -> Self {
@@ -137,7 +136,11 @@ impl Pipeline {
     }
 
     fn export(&mut self, watch: &Watch) -> Option<Export> {
-        self.encoder.finish(&watch.resource).map(|(bytes, points)| Export { bytes, points })
+        self.encoder.finish(&watch.resource).map(|(bytes, points)| Export {
+            bytes,
+            points,
+            oldest: watch.ledger.last_attempt(),
+        })
     }
 
     fn given_by_all_releases(&self, engine: &str) -> Vec<String> {

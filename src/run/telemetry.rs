@@ -12,11 +12,10 @@ use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::metrics::data::ResourceMetrics;
 use opentelemetry_sdk::metrics::reader::MetricReader;
 use opentelemetry_sdk::metrics::{self as sdk, InstrumentKind, ManualReader, SdkMeterProvider, Stream};
-use prost::Message;
 
 use super::board::{Board, TargetHealth};
 use crate::export::{Delivery, Health};
-use crate::otlp::{Request, Temporality, flatten, names, nest};
+use crate::otlp::{Request, Temporality, flatten, names};
 use crate::pipeline::Export;
 use crate::sync::locked;
 
@@ -70,7 +69,7 @@ impl Telemetry {
         self.for_otlp.collect(&mut collected).ok()?;
         let points = flatten(Request::from(&collected));
         drop(collected);
-        Some(Export { points: points.len(), bytes: nest(points).encode_to_vec() })
+        Export::of(points)
     }
 
     pub fn page(&self) -> std::io::Result<Vec<u8>> {

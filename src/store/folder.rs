@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use tracing::{error, info, warn};
 
-use super::format::{Changes, Contents, FORMAT_VERSION, Fault, Ledgers, Tables};
+use super::format::{Changes, Contents, FORMAT_VERSION, Fault, Records, Tables};
 use crate::log::Repeats;
 use crate::time::{self, MILLISECOND};
 
@@ -35,7 +35,7 @@ pub struct Store {
     /// Whether the file in the folder is the one that this run has been writing.
     is_ours: bool,
     /// Those that a failed commit left over.
-    unwritten: Ledgers,
+    unwritten: Records,
     last_try: Instant,
     repeats: Repeats,
 }
@@ -66,13 +66,13 @@ impl Store {
     }
 
     pub fn commit(&mut self, mut changes: Changes) -> Standing {
-        self.unwritten.extend(changes.ledgers);
+        self.unwritten.extend(changes.records);
         if self.tables.is_none() && self.last_try.elapsed() < RETRY {
             return self.mark_behind();
         }
-        changes.ledgers = std::mem::take(&mut self.unwritten);
+        changes.records = std::mem::take(&mut self.unwritten);
         let Err(fault) = guarded(|| self.write(&changes)) else { return Standing::Current };
-        (self.tables, self.unwritten, self.last_try) = (None, changes.ledgers, Instant::now());
+        (self.tables, self.unwritten, self.last_try) = (None, changes.records, Instant::now());
         self.is_ours &= matches!(fault, Fault::Disk(_));
         self.complain(&fault);
         self.mark_behind()

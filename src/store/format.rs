@@ -2,6 +2,7 @@
 //!
 //! - `meta`: `version`, four bytes, little-endian; `head`, a [`Head`] in postcard.
 //! - `ledgers`: instance id to its ledger in postcard.
+//! - `senders`: the hash of a resource that sends to the receiver, to its [`Station`].
 //! - `parcels`: id to an OTLP export request in protobuf.
 
 use std::path::Path;
@@ -13,27 +14,38 @@ use serde::{Deserialize, Serialize};
 use crate::export::{Fate, Parcel, Snapshot};
 use crate::ledger::Ledger;
 use crate::otlp::decode_points;
+use crate::receive::Station;
 use crate::time::Nanos;
 
 pub const FORMAT_VERSION: u32 = 1;
 
 const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
 const LEDGERS: TableDefinition<&str, &[u8]> = TableDefinition::new("ledgers");
+const SENDERS: TableDefinition<&str, &[u8]> = TableDefinition::new("senders");
 const PARCELS: TableDefinition<u64, &[u8]> = TableDefinition::new("parcels");
 const CACHE_BYTES: usize = 2 << 20;
 
-/// Serialised ledgers by instance id; `None` deletes one.
-pub type Ledgers = HashMap<String, Option<Vec<u8>>>;
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Shelf {
+    Ledgers,
+    Senders,
+}
+
+pub type RecordKey = (Shelf, String);
+
+/// `None` deletes one.
+pub type Records = HashMap<RecordKey, Option<Vec<u8>>>;
 
 #[derive(Default)]
 pub struct Changes {
-    pub ledgers: Ledgers,
+    pub records: Records,
     pub outbox: Snapshot,
 }
 
 #[derive(Default)]
 pub struct Contents {
     pub ledgers: HashMap<String, Ledger>,
+    pub senders: Vec<Station>,
     pub outbox: Snapshot,
 }
 
@@ -100,6 +112,9 @@ impl Tables {
             let (id, ledger) = row?;
             contents.ledgers.insert(id.value().to_owned(), Ledger::restore(ledger.value()).map_err(damaged)?);
         }
+        for row in reading.open_table(SENDERS)?.iter()? {
+            contents.senders.push(Station::restore(row?.1.value()).map_err(damaged)?);
+        }
         let places: HashMap<_, _> =
             head.batches.iter().enumerate().map(|(place, (id, fate))| (*id, (place, *fate))).collect();
         let place = |id: u64| places.get(&id).copied().unwrap_or((usize::MAX, Fate::Open));
@@ -123,7 +138,7 @@ impl Tables {
         let batches = parcels.iter().filter(|parcel| parcel.fate != Fate::Open).map(|parcel| (parcel.id, parcel.fate));
         let head = Head { not_before: *not_before, batches: batches.collect() };
         let ids: HashSet<u64> = parcels.iter().map(|parcel| parcel.id).collect();
-        if changes.ledgers.is_empty() && ids == self.parcels && self.head.as_ref() == Some(&head) {
+        if changes.records.is_empty() && ids == self.parcels && self.head.as_ref() == Some(&head) {
             return Ok(());
         }
 
@@ -132,11 +147,12 @@ impl Tables {
             let mut table = writing.open_table(META)?;
             table.insert("version", &FORMAT_VERSION.to_le_bytes()[..])?;
             table.insert("head", &*postcard::to_stdvec(&head).map_err(damaged)?)?;
-            let mut table = writing.open_table(LEDGERS)?;
-            for (id, ledger) in &changes.ledgers {
-                match ledger {
-                    Some(ledger) => table.insert(id.as_str(), ledger.as_slice())?,
-                    None => table.remove(id.as_str())?,
+            let (mut ledgers, mut senders) = (writing.open_table(LEDGERS)?, writing.open_table(SENDERS)?);
+            for ((shelf, key), record) in &changes.records {
+                let table = if *shelf == Shelf::Ledgers { &mut ledgers } else { &mut senders };
+                match record {
+                    Some(record) => table.insert(key.as_str(), record.as_slice())?,
+                    None => table.remove(key.as_str())?,
                 };
             }
             let mut table = writing.open_table(PARCELS)?;

@@ -8,4 +8,4 @@ mod folder;
 mod format;
 
 pub use folder::{Standing, Store};
-pub use format::{Changes, Contents, FORMAT_VERSION, Ledgers};
+pub use format::{Changes, Contents, FORMAT_VERSION, RecordKey, Records, Shelf};

@@ -1,5 +1,7 @@
 //! Turns a series' labels into attributes.
 
+use std::cmp::Reverse;
+
 use crate::exposition::Labels;
 use crate::mapping::{LabelRule, LabelRules, ValueType, matches_pattern};
 use crate::otlp::{Attributes, Value};
@@ -46,7 +48,14 @@ impl Relabeller<'_> {
         };
         let ruled = self.rules.iter().flat_map(|rules| rules.iter());
         let absent = ruled.filter(|(label, rule)| rule.values.contains_key("") && labels.get(label).is_empty());
-        absent.map(|(label, _)| (label.as_str(), "")).chain(labels.iter()).filter_map(attribute).collect()
+        let mut all: Vec<_> = absent.map(|(label, _)| (label.as_str(), "")).chain(labels.iter()).collect();
+        // Where two labels give one attribute, the one whose rule comes first is applied last, and wins.
+        all.sort_by_key(|(label, _)| {
+            Reverse(
+                self.rules.iter().flat_map(|rules| rules.keys()).position(|each| each == label).unwrap_or(usize::MAX),
+            )
+        });
+        all.into_iter().filter_map(attribute).collect()
     }
 }
 

@@ -15,6 +15,7 @@ mod rules;
 mod settings;
 
 pub use compile::compile;
+pub use passthrough::unit_word;
 pub use plan::{Feed, Input, Metric, Plan, Probe, Reading, Replica, Source, Stream, stable_id};
 pub use report::{Finding, Report, Status};
 pub use settings::{Options, Passthrough, Profile};

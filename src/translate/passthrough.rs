@@ -37,6 +37,11 @@ const UNITS: &[(&str, &str)] = &[
     ("percent", "%"),
 ];
 
+/// The Prometheus word for an OpenTelemetry unit.
+pub fn unit_word(symbol: &str) -> Option<&'static str> {
+    UNITS.iter().find(|(_, each)| *each == symbol).map(|(word, _)| *word)
+}
+
 /// Its labels describe the resource, and it is not a metric.
 pub(super) fn is_target_info(family: &Family) -> bool {
     family.name == "target_info"

@@ -54,9 +54,14 @@ impl FileCollector {
     }
 
     pub fn books(&self) -> Books {
-        let text = std::fs::read_to_string(self.folder.path("out.json")).unwrap_or_default();
-        Books::from_lines(&text[..text.rfind('\n').unwrap_or(0)])
+        written_books(&self.folder.path("out.json"))
     }
+}
+
+/// What a Collector's file exporter has written so far, without a last line that is still being written.
+pub fn written_books(path: &str) -> Books {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    Books::from_lines(&text[..text.rfind('\n').unwrap_or(0)])
 }
 
 /// A Prometheus that takes OTLP.

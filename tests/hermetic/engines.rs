@@ -87,6 +87,12 @@ fn a_label_that_clients_set_is_added_away_unless_kept() {
 }
 
 #[test]
+fn of_two_labels_for_one_attribute_the_first_rule_wins() {
+    let books = gives("sglang:num_running_reqs{model_name=\"m\",name=\"extra\"} 1\n", &[], &[]);
+    assert_eq!(books.total_of(RUNNING, &[("gen_ai.request.model", "m")]), Some(1.));
+}
+
+#[test]
 fn a_disaggregated_request_counts_once() {
     let none_for_clients = [(FINISHED, None), (INPUT, None), (OUTPUT, None), (DURATION, None), (TOKENS, None)];
     let books = gives(&fixture("sglang-1.0.1-prefill"), &[], &none_for_clients);

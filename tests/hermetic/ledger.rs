@@ -315,6 +315,7 @@ fn an_alias_that_stands_in_for_a_while_counts_nothing_twice() {
     let total =
         Rig::new(Delta).after([both(100), both(110), old(120), old(130), both(140), both(150)]).books.total(GAPS);
     assert_eq!(total, Some(30.));
+    assert_eq!(Rig::new(Delta).after([both(100), old(110), both(120)]).books.total(GAPS), Some(20.));
 }
 
 #[test]

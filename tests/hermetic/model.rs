@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use genai_bridge::demo::{Dialect, Simulation, Truth};
-use genai_bridge::export::{Caps, Outbox, Parcel, Snapshot, Verdict};
+use genai_bridge::export::{Caps, Outbox, Snapshot, Verdict};
 use genai_bridge::exposition::Format;
 use genai_bridge::ledger::{Ledger, Moment, Style};
 use genai_bridge::otlp::{Request, Temporality};
-use genai_bridge::pipeline::{Export, Pipeline, Subject, Watch};
+use genai_bridge::pipeline::{Pipeline, Subject, Watch};
 use genai_bridge::translate::Options;
 use prost::Message;
 
@@ -80,9 +80,9 @@ impl World {
             Some(scrape) => self.pipeline.record(watch, subject, &scrape.page, moment).export,
             None => self.pipeline.fail(watch, moment),
         };
-        if let Some(Export { bytes, points }) = export {
-            self.produced += points as u64;
-            self.outbox.push(&subject.id, Parcel::new(bytes, points, self.now), self.now);
+        if let Some(export) = export {
+            self.produced += export.points as u64;
+            self.outbox.push(&subject.id, export.into(), self.now);
         }
         assert!(self.outbox.bytes() < 3 * CAPS.queue_bytes, "the queue is unbounded");
     }
