@@ -26,6 +26,7 @@ pub mod run;
 pub mod scrape;
 pub mod store;
 pub mod time;
+pub mod top;
 pub mod translate;
 pub mod yaml;
 

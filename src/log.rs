@@ -1,20 +1,70 @@
 //! The log: standard error, one line for each piece of news.
 
+use std::collections::VecDeque;
+use std::io::Write;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::sync::locked;
+
 /// Trouble that lasts or keeps coming back is mentioned this often.
 const REMINDER: Duration = Duration::from_secs(30 * 60);
+
+const MOST_HELD_LINES: usize = 100;
+
+/// The latest lines, while something else has the terminal.
+static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
 
 pub fn init(level: Level) {
     // Libraries log addresses and headers, which may hold secrets.
     let only_ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| Output).with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(lines).with(only_ours).init();
+}
+
+/// Gets one whole line at each write.
+struct Output;
+
+impl Write for Output {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        match &mut *locked(&HELD) {
+            Some(lines) => {
+                lines.drain(..lines.len().saturating_sub(MOST_HELD_LINES - 1));
+                lines.push_back(String::from_utf8_lossy(line).into_owned());
+            }
+            None => std::io::stderr().write_all(line)?,
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Keeps the log off the terminal until it is dropped, and then writes the latest lines.
+pub struct Held(());
+
+pub fn hold() -> Held {
+    *locked(&HELD) = Some(VecDeque::new());
+    Held(())
+}
+
+impl Held {
+    pub fn last_line(&self) -> Option<String> {
+        Some(locked(&HELD).as_ref()?.back()?.trim_end().to_owned())
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let lines: String = locked(&HELD).take().into_iter().flatten().collect();
+        let _ = std::io::stderr().write_all(lines.as_bytes());
+    }
 }
 
 /// Remembers which kinds of trouble were logged lately.

@@ -5,6 +5,7 @@ mod inspect;
 mod pages;
 mod run;
 pub mod table;
+mod top;
 mod translate;
 
 use std::io::Write;
@@ -31,9 +32,11 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run simulated servers through the real pipeline, and show what arrives
-    Demo,
+    Demo(top::DemoArguments),
     /// Scrape, translate and export, until stopped
     Run(Flags),
+    /// Watch tokens, latency tails and queues live, with no backend
+    Top(top::Arguments),
     /// Translate pages, as successive scrapes of one target
     Translate(translate::Arguments),
     /// Show what a page gives, what it lacks, and why
@@ -61,7 +64,7 @@ enum Output {
 
 pub fn main() -> ExitCode {
     let Arguments { command, quiet } = Arguments::parse();
-    let quiet = quiet || matches!(command, Command::Demo);
+    let quiet = quiet || matches!(command, Command::Demo(_));
     crate::log::init(if quiet { tracing::Level::WARN } else { tracing::Level::INFO });
     // One thread: a scrape is some microseconds of work between two waits.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build();
@@ -87,8 +90,10 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command, out: &mut impl Write) -> anyhow::Result<()> {
     match command {
-        Command::Demo => crate::demo::run(out).await,
+        Command::Demo(arguments) if arguments.top => top::demo(arguments, out).await,
+        Command::Demo(_) => crate::demo::run(out).await,
         Command::Run(flags) => run::run(flags).await,
+        Command::Top(arguments) => top::run(arguments, out).await,
         Command::Translate(arguments) => translate::run(arguments, out).await,
         Command::Inspect(arguments) => inspect::run(arguments, out).await,
         Command::Check(flags) => check::run(&flags, out),

@@ -14,7 +14,6 @@ const VLLM_TIMINGS: [&str; 7] = [
     "request_prefill_time_seconds",
     "request_decode_time_seconds",
 ];
-const MODEL: &str = r#"model_name="demo-8b""#;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
@@ -35,6 +34,28 @@ pub struct Truth {
     pub running: u64,
 }
 
+/// The bucket bounds of a server's histograms.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub seconds: &'static [f64],
+    pub tokens: &'static [f64],
+}
+
+/// Its first token comes after the wait and 0.2 ms for each input token.
+#[derive(Clone, Copy, Default)]
+pub struct Request {
+    pub input: u64,
+    pub output: u64,
+    pub cached: u64,
+    /// In seconds.
+    pub queued: f64,
+    pub per_token: f64,
+    /// Only SGLang's page tells this.
+    pub streaming: bool,
+    /// Only vLLM's page tells this.
+    pub failed: bool,
+}
+
 #[derive(Clone)]
 enum Series {
     Counter(f64),
@@ -46,6 +67,9 @@ enum Series {
 pub struct Simulation {
     pub truth: Truth,
     dialect: Dialect,
+    /// As a label.
+    model: String,
+    bounds: Bounds,
     random: fastrand::Rng,
     /// By family and labels.
     families: BTreeMap<&'static str, BTreeMap<String, Series>>,
@@ -53,9 +77,15 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(dialect: Dialect, seed: u64) -> Self {
+        Self::of_model(dialect, seed, "demo-8b", Bounds { seconds: SECONDS, tokens: TOKENS })
+    }
+
+    pub fn of_model(dialect: Dialect, seed: u64, model: &str, bounds: Bounds) -> Self {
         let mut simulation = Self {
             truth: Truth::default(),
             dialect,
+            model: format!(r#"model_name="{}""#, model.replace('\\', r"\\").replace('"', r#"\""#)),
+            bounds,
             random: fastrand::Rng::with_seed(seed),
             families: BTreeMap::new(),
         };
@@ -70,39 +100,46 @@ impl Simulation {
 
     /// Finishes so many requests, and moves the gauges.
     pub fn serve(&mut self, requests: u64) {
-        (0..requests).for_each(|_| self.finish_request());
+        (0..requests).for_each(|_| self.finish_any_request());
         let (running, waiting, cache) =
-            (self.random.u64(1..16), self.random.u64(0..5) as f64, self.random.u64(10..90) as f64 / 100.0);
+            (self.random.u64(1..16), self.random.u64(0..5), self.random.u64(10..90) as f64 / 100.0);
+        self.show_load(running, waiting, cache);
+    }
+
+    /// Sets the gauges of each rank.
+    pub fn show_load(&mut self, running: u64, waiting: u64, cache: f64) {
+        let model = self.model.clone();
         let (names, ranks) = match self.dialect {
             Dialect::Vllm => (["num_requests_running", "num_requests_waiting", "kv_cache_usage_perc"], ("engine", 2)),
             Dialect::Sglang => (["num_running_reqs", "num_queue_reqs", "token_usage"], ("tp_rank", 4)),
         };
-        for (name, value) in names.into_iter().zip([running as f64, waiting, cache]) {
-            let series = (0..ranks.1).map(|rank| (format!(r#"{}="{rank}",{MODEL}"#, ranks.0), Series::Gauge(value)));
+        for (name, value) in names.into_iter().zip([running as f64, waiting as f64, cache]) {
+            let series = (0..ranks.1).map(|rank| (format!(r#"{}="{rank}",{model}"#, ranks.0), Series::Gauge(value)));
             self.families.insert(name, series.collect());
         }
         self.truth.running = if self.dialect == Dialect::Vllm { 2 * running } else { running };
         if self.dialect == Dialect::Vllm {
-            (0..2).for_each(|engine| self.start_at_zero(&format!(r#"engine="{engine}",{MODEL}"#)));
+            (0..2).for_each(|engine| self.start_at_zero(&format!(r#"engine="{engine}",{model}"#)));
         } else {
             let slots = [("kv_used_tokens", cache), ("kv_evictable_tokens", 0.1), ("kv_available_tokens", 0.9 - cache)];
             for (name, share) in slots {
-                self.families.insert(name, [(MODEL.to_owned(), Series::Gauge((share * 1e5).round()))].into());
+                self.families.insert(name, [(model.clone(), Series::Gauge((share * 1e5).round()))].into());
             }
         }
     }
 
     /// vLLM shows its series before their first use.
     fn start_at_zero(&mut self, labels: &str) {
+        let Bounds { seconds, tokens } = self.bounds;
         for name in ["prompt_tokens_total", "generation_tokens_total", "num_preemptions_total"] {
             self.add(name, labels, 0);
         }
         self.add("request_success_total", &format!(r#"finished_reason="stop",{labels}"#), 0);
         for name in VLLM_TIMINGS {
-            self.observe(name, labels, SECONDS, 0.0, 0);
+            self.observe(name, labels, seconds, 0.0, 0);
         }
         for name in ["request_prompt_tokens", "request_generation_tokens"] {
-            self.observe(name, labels, TOKENS, 0.0, 0);
+            self.observe(name, labels, tokens, 0.0, 0);
         }
     }
 
@@ -118,45 +155,56 @@ impl Simulation {
         page
     }
 
-    fn finish_request(&mut self) {
+    fn finish_any_request(&mut self) {
         let input = self.random.u64(20..2000);
         let output = if self.random.u8(0..8) == 0 { 1 } else { self.random.u64(2..400) };
         let (queued, per_token) = (self.random.f64() * 0.2, 0.012 + self.random.f64() * 0.03);
+        let streaming = self.dialect == Dialect::Vllm || self.random.u8(0..4) > 0;
+        self.finish(Request { input, output, queued, per_token, streaming, ..Request::default() });
+    }
+
+    pub fn finish(&mut self, Request { input, output, cached, queued, per_token, streaming, failed }: Request) {
+        let (model, Bounds { seconds, tokens }) = (self.model.clone(), self.bounds);
         let first_token = queued + input as f64 * 0.0002;
-        let decoding = per_token * (output - 1) as f64;
+        let decoding = per_token * output.saturating_sub(1) as f64;
         let labels = &match self.dialect {
-            Dialect::Vllm => format!(r#"engine="{}",{MODEL}"#, self.random.u8(0..2)),
-            Dialect::Sglang => format!(r#"is_streaming="{}",{MODEL}"#, self.random.u8(0..4) > 0),
+            Dialect::Vllm => format!(r#"engine="{}",{model}"#, self.random.u8(0..2)),
+            Dialect::Sglang => format!(r#"is_streaming="{streaming}",{model}"#),
         };
         self.add("prompt_tokens_total", labels, input);
         self.add("generation_tokens_total", labels, output);
-        self.observe("time_to_first_token_seconds", labels, SECONDS, first_token, 1);
-        self.observe("e2e_request_latency_seconds", labels, SECONDS, first_token + decoding, 1);
-        self.observe("inter_token_latency_seconds", labels, SECONDS, per_token, output - 1);
+        if cached > 0 {
+            let name = if self.dialect == Dialect::Vllm { "prompt_tokens_cached_total" } else { "cached_tokens_total" };
+            self.add(name, labels, cached);
+        }
+        self.observe("time_to_first_token_seconds", labels, seconds, first_token, 1);
+        self.observe("e2e_request_latency_seconds", labels, seconds, first_token + decoding, 1);
+        self.observe("inter_token_latency_seconds", labels, seconds, per_token, output.saturating_sub(1));
         let token_histograms = if self.dialect == Dialect::Vllm {
-            let reason = if output > 300 { "length" } else { "stop" };
+            let ordinary = if output > 300 { "length" } else { "stop" };
+            let reason = if failed { "error" } else { ordinary };
             self.add("request_success_total", &format!(r#"finished_reason="{reason}",{labels}"#), 1);
             self.observe(
                 "request_time_per_output_token_seconds",
                 labels,
-                SECONDS,
+                seconds,
                 if output > 1 { per_token } else { 0.0 },
                 1,
             );
-            self.observe("request_queue_time_seconds", labels, SECONDS, queued, 1);
-            self.observe("request_prefill_time_seconds", labels, SECONDS, first_token - queued, 1);
-            self.observe("request_decode_time_seconds", labels, SECONDS, decoding, 1);
+            self.observe("request_queue_time_seconds", labels, seconds, queued, 1);
+            self.observe("request_prefill_time_seconds", labels, seconds, first_token - queued, 1);
+            self.observe("request_decode_time_seconds", labels, seconds, decoding, 1);
             ["request_prompt_tokens", "request_generation_tokens"]
         } else {
             self.add("num_requests_total", labels, 1);
-            self.observe("request_time_per_output_token_seconds", labels, SECONDS, per_token, u64::from(output > 1));
+            self.observe("request_time_per_output_token_seconds", labels, seconds, per_token, u64::from(output > 1));
             (0..4).for_each(|rank| {
-                self.observe("queue_time_seconds", &format!(r#"tp_rank="{rank}",{MODEL}"#), SECONDS, queued, 1)
+                self.observe("queue_time_seconds", &format!(r#"tp_rank="{rank}",{model}"#), seconds, queued, 1)
             });
             ["prompt_tokens_histogram", "generation_tokens_histogram"]
         };
-        for (name, tokens) in token_histograms.into_iter().zip([input, output]) {
-            self.observe(name, labels, TOKENS, tokens as f64, 1);
+        for (name, length) in token_histograms.into_iter().zip([input, output]) {
+            self.observe(name, labels, tokens, length as f64, 1);
         }
         self.truth.requests += 1;
         self.truth.longer_requests += u64::from(output > 1);

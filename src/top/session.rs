@@ -1,0 +1,83 @@
+//! Scrapes the same targets as `run`, into a recorder.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::ensure;
+use tokio::time::{Instant, sleep};
+
+use super::recorder::Recorder;
+use super::snapshot::Snapshot;
+use crate::config::Settings;
+use crate::discovery::Discovery;
+use crate::ledger::Style;
+use crate::otlp::Temporality;
+use crate::run::{Board, Fleet};
+use crate::sync::locked;
+use crate::time::{self, Nanos};
+use crate::translate::Passthrough;
+
+const LONGEST_DISCOVERY: Duration = Duration::from_secs(60);
+const GLANCE: Duration = Duration::from_millis(20);
+
+pub struct Session {
+    discovery: Discovery,
+    fleet: Fleet,
+    board: Arc<Board>,
+    recorder: Arc<Recorder>,
+    started: Instant,
+}
+
+impl Session {
+    /// With no `window`, nothing that was seen is forgotten.
+    pub fn start(mut settings: Settings, window: Option<Duration>) -> Self {
+        // What was chosen for the backend's sake does not apply: the recorder wants increases, in every bucket.
+        let translation = &mut settings.translation;
+        translation.style = Style { temporality: Temporality::Delta, stale_markers: false };
+        (translation.options.passthrough, translation.options.max_buckets) = (Passthrough::None, None);
+        translation.options.bounds.clear();
+        let (board, recorder) = (Arc::<Board>::default(), Arc::new(Recorder::new(&translation.catalog, window)));
+        let fleet = Fleet::new(translation, Default::default(), recorder.clone(), board.clone());
+        Self { discovery: Discovery::start(&mut settings), fleet, board, recorder, started: Instant::now() }
+    }
+
+    /// Watches every target for at least `length`, however slowly it answers.
+    pub async fn measure(mut self, length: Duration) -> anyhow::Result<Snapshot> {
+        while !self.board.ready.load(Ordering::Relaxed) {
+            ensure!(
+                self.started.elapsed() < LONGEST_DISCOVERY,
+                "discovery has not listed all targets within a minute; see the warnings above"
+            );
+            self.scrape_for(GLANCE).await;
+        }
+        self.scrape_all_after(0).await;
+        self.scrape_all_after(time::now() + time::nanos(length)).await;
+        Ok(self.snapshot())
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot::take(&self.board, &self.recorder, self.started.elapsed())
+    }
+
+    /// Cancelling this loses nothing.
+    pub(super) async fn scrape_for(&mut self, length: Duration) {
+        let mut end = std::pin::pin!(sleep(length));
+        loop {
+            tokio::select! {
+                () = &mut end => return,
+                () = self.fleet.step() => {}
+                inventory = self.discovery.next() => {
+                    self.board.ready.fetch_or(inventory.complete, Ordering::Relaxed);
+                    self.fleet.set_targets(inventory, Instant::now());
+                }
+            }
+        }
+    }
+
+    async fn scrape_all_after(&mut self, time: Nanos) {
+        while locked(&self.board.targets).values().any(|health| health.last_scrape < Some(time)) {
+            self.scrape_for(GLANCE).await;
+        }
+    }
+}
