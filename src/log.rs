@@ -15,9 +15,10 @@ use crate::sync::locked;
 const REMINDER: Duration = Duration::from_secs(30 * 60);
 
 const MOST_HELD_LINES: usize = 100;
+const FRESH: Duration = Duration::from_secs(30);
 
 /// The latest lines, while something else has the terminal.
-static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
+static HELD: Mutex<Option<VecDeque<(Instant, String)>>> = Mutex::new(None);
 
 pub fn init(level: Level) {
     // Libraries log addresses and headers, which may hold secrets.
@@ -34,7 +35,7 @@ impl Write for Output {
         match &mut *locked(&HELD) {
             Some(lines) => {
                 lines.drain(..lines.len().saturating_sub(MOST_HELD_LINES - 1));
-                lines.push_back(String::from_utf8_lossy(line).into_owned());
+                lines.push_back((Instant::now(), String::from_utf8_lossy(line).into_owned()));
             }
             None => std::io::stderr().write_all(line)?,
         }
@@ -55,14 +56,17 @@ pub fn hold() -> Held {
 }
 
 impl Held {
-    pub fn last_line(&self) -> Option<String> {
-        Some(locked(&HELD).as_ref()?.back()?.trim_end().to_owned())
+    /// The last line without its time, while it is fresh.
+    pub fn news(&self) -> Option<String> {
+        let held = locked(&HELD);
+        let (_, line) = held.as_ref()?.back().filter(|(at, _)| at.elapsed() < FRESH)?;
+        Some(line.split_once(' ')?.1.trim().to_owned())
     }
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
-        let lines: String = locked(&HELD).take().into_iter().flatten().collect();
+        let lines: String = locked(&HELD).take().into_iter().flatten().map(|(_, line)| line).collect();
         let _ = std::io::stderr().write_all(lines.as_bytes());
     }
 }

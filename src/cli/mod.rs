@@ -106,3 +106,10 @@ async fn execute(command: Command, out: &mut impl Write) -> anyhow::Result<()> {
         }
     }
 }
+
+/// Every target that hangs holds a socket, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files ({error}); raise it with `ulimit -n` for a large fleet");
+    }
+}

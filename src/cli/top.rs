@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::{Arg, Args};
-use tracing::warn;
 
 use super::Output;
 use crate::config::{Environment, ExportFlags, Flags, Settings};
 use crate::top::{self, Column, Listing, Session};
 use crate::yaml::Period;
 
-const INTERVAL: Period = Period(Duration::from_secs(2));
+const INTERVAL: Duration = Duration::from_secs(2);
 const WINDOW: Duration = Duration::from_secs(60);
 const WINDOW_ONCE: Duration = Duration::from_secs(10);
 /// With fewer, a sliding window would at times hold no two scrapes of a target.
@@ -91,16 +90,16 @@ pub(super) async fn demo(arguments: DemoArguments, out: &mut impl Write) -> anyh
 fn load(mut flags: Flags, environment: &Environment) -> anyhow::Result<Settings> {
     (flags.export, flags.state_dir, flags.listen) = Default::default();
     flags.translation.temporality = None;
-    if flags.translation.config.is_none() {
-        flags.translation.interval.get_or_insert(INTERVAL);
+    let mut settings = Settings::load(&flags, environment)?;
+    // Set afterwards, so that the timeout stays that of `run`: a server that is slow to answer is worth watching.
+    if flags.translation.config.is_none() && flags.translation.interval.is_none() {
+        settings.translation.interval = INTERVAL;
     }
-    Ok(Settings::load(&flags, environment)?)
+    Ok(settings)
 }
 
 async fn watch(settings: Settings, view: View, out: &mut impl Write) -> anyhow::Result<()> {
-    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-        warn!("cannot raise the limit on open files ({error}); raise it with `ulimit -n` for a large fleet");
-    }
+    super::raise_open_file_limit();
     let listing = Listing::new(view.sort.unwrap_or_default(), view.filter.unwrap_or_default());
     let (interval, window) = (settings.translation.interval, view.window.map(|window| window.0));
     if !view.once {

@@ -99,12 +99,13 @@ pub fn figure<T>(figure: Figure<T>, write: impl Fn(T) -> String) -> String {
 
 /// From zero to the highest value, in `width` characters. Each shows the highest of the cells that it stands for.
 pub fn sparkline(trend: &[Option<f64>], width: usize) -> String {
-    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    // No full block, which would touch the row above.
+    const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
     let top = peak(trend).unwrap_or_default().max(f64::MIN_POSITIVE);
     let bar = |position: usize| {
         let (from, to) = (position * trend.len() / width, (position + 1) * trend.len() / width);
         let value = peak(trend.get(from..to.max(from + 1))?)?;
-        BARS.get((value / top * 7.0).ceil() as usize).copied()
+        BARS.get((value / top * 6.0).ceil() as usize).copied()
     };
     (0..width).map(|position| bar(position).unwrap_or(' ')).collect()
 }
@@ -135,6 +136,6 @@ mod tests {
 
     #[test]
     fn a_sparkline_tells_a_gap_from_zero() {
-        assert_eq!(sparkline(&[None, Some(0.0), Some(1.0), Some(7.0)], 4), " ▁▂█");
+        assert_eq!(sparkline(&[None, Some(0.0), Some(1.0), Some(7.0)], 4), " ▁▂▇");
     }
 }

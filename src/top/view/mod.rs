@@ -61,7 +61,7 @@ fn interact(
     let mut changed = true;
     while !state.quit {
         if std::mem::take(&mut changed) {
-            terminal.draw(|frame| screen::draw(frame, &mut state, &snapshot, log.last_line().as_deref()))?;
+            terminal.draw(|frame| screen::draw(frame, &mut state, &snapshot, log.news().as_deref()))?;
         }
         if event::poll(KEY_WAIT)? {
             changed = true;

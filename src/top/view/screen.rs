@@ -41,7 +41,7 @@ pub fn draw(frame: &mut Frame, state: &mut State, snapshot: &Snapshot, last_log_
     let selected = rows.get(position.unwrap_or(0)).copied();
 
     let body = match (state.detail, selected.filter(|_| position.is_some())) {
-        _ if state.help => HELP.lines().map(Line::from).collect(),
+        _ if state.help => HELP.lines().chain([format::LEGEND]).map(Line::from).collect(),
         (Some(scrolled), Some(row)) => {
             let mut lines = detail::lines(row, room);
             let scrolled = scrolled.min(lines.len().saturating_sub(height));
@@ -55,8 +55,8 @@ pub fn draw(frame: &mut Frame, state: &mut State, snapshot: &Snapshot, last_log_
     let news = match (problem, last_log_line) {
         _ if body.len() > height => "↓ more below".cyan(),
         (Some(problem), _) => printable(problem).yellow(),
-        (None, Some(line)) if snapshot.up == 0 || state.detail.is_none() => printable(line).dim(),
-        (None, _) => format::LEGEND.dim(),
+        (None, Some(line)) => printable(line).dim(),
+        (None, None) => format::LEGEND.dim(),
     };
     let header = [summary(state, snapshot), place(state, &rows, position)];
     frame.render_widget(Text::from_iter(header.map(|parts| whole_parts(parts, room))), top);

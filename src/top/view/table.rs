@@ -46,7 +46,10 @@ fn strips(state: &State, rows: &[&Row], room: usize) -> Vec<Strip> {
         header.into_iter().chain(rows.iter().map(|row| Span::raw(fitted(&read(row), room) + " "))).collect()
     };
     let extra = |title, read: fn(&Row) -> String| words(title, Style::new().bold(), longest(read), &read);
-    let trend = |title, read: fn(&Row) -> String| extra(title, read).into_iter().map(Stylize::cyan).collect::<Strip>();
+    // Reversed with the selected row, a sparkline would hang upside down.
+    let trend = |title, read: fn(&Row) -> String| {
+        extra(title, read).into_iter().map(|cell| cell.cyan().not_reversed()).collect::<Strip>()
+    };
 
     let mut figures = figures(state, rows, &[state.listing.percentile]);
     let name_room = room.saturating_sub(total(&figures) + 1).clamp(SHORTEST_NAME, longest(|row| row.name().into()));

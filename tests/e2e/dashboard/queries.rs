@@ -28,6 +28,16 @@ fn panels_and_rules_tell_the_truth_about_a_mixed_fleet() {
     dashboard.shows("Targets", 1.0, &[("up", 6.0), ("down", 1.0)]);
 }
 
+#[test]
+fn without_data_no_panel_shows_a_zero() {
+    let prometheus = Prometheus::start();
+    let dashboard = Dashboard::open(&prometheus);
+    assert!(dashboard.queries().count() > 30);
+    for [title, query, legend] in dashboard.queries() {
+        assert!(dashboard.series(query, legend).is_empty(), "{title}");
+    }
+}
+
 fn every_query_finds_something(dashboard: &Dashboard) {
     let priced = dashboard.with("input_price", "1").with("output_price", "1");
     for [title, query, legend] in priced.queries() {
