@@ -20,8 +20,10 @@ pub(super) fn run(flags: &Flags, out: &mut impl Write) -> anyhow::Result<()> {
         mistakes.extend(failures(example, if example.built_in { &built_in } else { &catalog }));
     }
     Mistakes::check(mistakes)?;
-    let (targets, engines) = (settings.map_or(0, |settings| settings.targets.len()), catalog.engines.len());
-    Ok(writeln!(out, "ok: {targets} targets, {engines} engines, {} examples passed", catalog.examples.len())?)
+    let (targets, sources) = settings.map_or((0, 0), |settings| (settings.targets.len(), settings.sources.len()));
+    let sources = if sources == 0 { String::new() } else { format!("{sources} discovery sources, ") };
+    let engines = catalog.engines.len();
+    Ok(writeln!(out, "ok: {targets} targets, {sources}{engines} engines, {} examples passed", catalog.examples.len())?)
 }
 
 fn failures(entry: &MappingExample, catalog: &Arc<Catalog>) -> Vec<Diagnostic> {

@@ -12,8 +12,8 @@ pub(super) async fn run(flags: Flags) -> anyhow::Result<()> {
     let environment = Environment::of_process();
     let settings = Settings::load(&flags, &environment)?;
     ensure!(
-        !settings.targets.is_empty(),
-        "there is nothing to scrape; give an address, as in `genai-bridge run localhost:8000`, or list `targets` in a file for --config"
+        settings.has_sources(),
+        "there is nothing to scrape; give an address, as in `genai-bridge run localhost:8000`, or put `targets` or `discovery` in a file for --config"
     );
     // Every target that hangs holds a socket, and the usual soft limit is 1,024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {

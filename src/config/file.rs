@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::discovery::DiscoverySection;
 use crate::export::{Compression, Protocol};
 use crate::mapping::Role;
 use crate::net::{Secret, Tls};
@@ -22,6 +23,8 @@ use crate::yaml::{OneOrMany, Period, Size};
 pub struct ConfigFile {
     /// The servers to scrape.
     pub targets: Vec<TargetEntry>,
+    /// Where to learn of more servers.
+    pub discovery: DiscoverySection,
     /// Settings for every target that does not give its own.
     pub defaults: TargetSettings,
     /// The time between two scrapes of one target. Default: 15s.
@@ -36,7 +39,7 @@ pub struct ConfigFile {
     pub export: ExportSection,
     /// Where baselines and unsent batches are kept under delta temporality.
     pub state_dir: Option<PathBuf>,
-    /// The address for health checks and the bridge's own metrics. Default: 127.0.0.1:9464.
+    /// The address for the status page, health checks and the bridge's own metrics. Default: 127.0.0.1:9464.
     pub listen: Option<String>,
 }
 

@@ -13,7 +13,7 @@ use crate::yaml::Period;
 
 #[derive(Clone, Default, Args)]
 pub struct Flags {
-    /// Servers to scrape, such as localhost:8000, in place of the file's targets
+    /// Servers to scrape, such as localhost:8000, in place of the file's targets and discovery
     #[arg(value_name = "URL")]
     pub urls: Vec<String>,
     #[command(flatten)]
@@ -23,7 +23,7 @@ pub struct Flags {
     /// Where baselines and unsent batches are kept under delta temporality [default: the platform's state folder]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
-    /// The address for health checks and the bridge's own metrics [default: 127.0.0.1:9464]
+    /// The address for the status page, health checks and the bridge's own metrics [default: 127.0.0.1:9464]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
 }

@@ -1,6 +1,7 @@
 //! Settings, from flags, the YAML file, `OTEL_*` variables and defaults, in that order of precedence.
 
 mod destination;
+mod discovery;
 mod environment;
 mod file;
 mod flags;

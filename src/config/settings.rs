@@ -9,12 +9,13 @@ use etcetera::BaseStrategy;
 use tracing::warn;
 
 use super::destination::{Preset, destination, style};
+use super::discovery::{allocator, discovery_sources};
 use super::environment::Environment;
 use super::file::ConfigFile;
 use super::flags::{Flags, TranslationFlags};
 use super::sources::{Origin, Sources, first};
 use super::targets::{TargetDefaults, targets};
-use crate::discovery::Target;
+use crate::discovery::{Allocator, Source, Target};
 use crate::export::Destination;
 use crate::ledger::Style;
 use crate::mapping::Catalog;
@@ -48,6 +49,9 @@ pub struct Listen {
 pub struct Settings {
     pub translation: Translation,
     pub targets: Vec<Target>,
+    /// Where to learn of more targets.
+    pub sources: Vec<Source>,
+    pub allocator: Option<Allocator>,
     pub destination: Destination,
     pub listen: Listen,
     /// `None` under cumulative temporality, where the engines hold the totals.
@@ -107,6 +111,11 @@ impl Settings {
         settings.ok_or(Mistakes(Vec::new()))
     }
 
+    /// Whether there are targets, or places to learn of some.
+    pub fn has_sources(&self) -> bool {
+        !self.targets.is_empty() || !self.sources.is_empty()
+    }
+
     /// The settings, unless a mistake leaves no destination; the mappings; and every mistake.
     pub fn load_what_is_right(
         flags: &Flags,
@@ -117,6 +126,12 @@ impl Settings {
         let preset = Preset::chosen(&flags.export.vendor, &file.export, sources);
         let translation = Translation::resolve(&flags.translation, &file, preset.as_ref(), sources);
         let targets = targets(&flags.urls, &file, &translation.defaults, &translation.catalog, sources);
+        let (found_in, allocator) = match flags.urls.is_empty() {
+            true => {
+                (discovery_sources(&file.discovery, sources), allocator(&file, translation.style.temporality, sources))
+            }
+            false => (Vec::new(), None),
+        };
         let destination = destination(&flags.export, &file.export, preset.as_ref(), translation.style, sources);
         let (listen, state_dir) = (listen(flags, &file, sources), state_dir(flags, &file, translation.style, sources));
 
@@ -133,8 +148,16 @@ impl Settings {
         }
         let own_metrics_interval = environment.own_metrics_interval().unwrap_or(Duration::from_secs(60));
         let catalog = translation.catalog.clone();
-        let complete =
-            |destination| Self { translation, targets, destination, listen, state_dir, own_metrics_interval };
+        let complete = |destination| Self {
+            translation,
+            targets,
+            sources: found_in,
+            allocator,
+            destination,
+            listen,
+            state_dir,
+            own_metrics_interval,
+        };
         (destination.map(complete), catalog, std::mem::take(&mut sources.mistakes))
     }
 }

@@ -12,7 +12,7 @@ use super::sources::{Origin, Sources};
 use crate::discovery::Target;
 use crate::mapping::Catalog;
 use crate::net::{Encoding, Header};
-use crate::otlp::names;
+use crate::otlp::{Value, names};
 use crate::scrape::Access;
 use crate::text::{printable, suggestion};
 use crate::translate::Profile;
@@ -47,11 +47,34 @@ impl TargetDefaults {
     pub fn target(&self, address: &str) -> Result<Target, String> {
         let mut target = Target::at(address, self.access.clone())?;
         target.subject.profile = self.profile.clone();
-        target.subject.resource.extend(self.resource.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
+        target.subject.resource.extend(self.attributes());
         if let Some(id) = self.resource.get(names::SERVICE_INSTANCE) {
             target.subject.id.clone_from(id);
         }
         Ok(target)
+    }
+
+    /// Fills in what discovery left open.
+    pub fn complete(&self, mut target: Target) -> Target {
+        let (own, usual) = (target.subject.profile, self.profile.clone());
+        target.subject.profile = Profile {
+            engine: own.engine.or(usual.engine),
+            model: own.model.or(usual.model),
+            operation: own.operation.or(usual.operation),
+            role: own.role.or(usual.role),
+            ..usual
+        };
+        // The bridge's own pod may be named in OTEL_RESOURCE_ATTRIBUTES, so later attributes, which win, are the target's.
+        target.subject.resource.splice(..0, self.attributes());
+        target.access = match target.access.authorization.clone() {
+            None => self.access.clone(),
+            authorization => Access { authorization, tls: self.access.tls.clone() }.into(),
+        };
+        target
+    }
+
+    fn attributes(&self) -> impl Iterator<Item = (String, Value)> {
+        self.resource.iter().map(|(key, value)| (key.clone(), value.as_str().into()))
     }
 
     fn with(&self, settings: &TargetSettings, origin: &Origin, catalog: &Catalog, sources: &mut Sources) -> Self {
@@ -75,7 +98,7 @@ impl TargetDefaults {
     }
 }
 
-fn access_with(
+pub(super) fn access_with(
     mut access: Arc<Access>,
     settings: &TargetSettings,
     origin: &Origin,

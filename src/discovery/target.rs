@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use crate::ledger::Moment;
 use crate::net::{Encoding, Header, Secret, parse_url, take_credentials};
@@ -14,6 +14,8 @@ use crate::time::Nanos;
 use crate::translate::stable_id;
 
 const DEFAULT_PATH: &str = "/metrics";
+pub(super) const NAMESPACE: &str = "k8s.namespace.name";
+pub(super) const POD_NAME: &str = "k8s.pod.name";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
@@ -24,10 +26,19 @@ pub struct Target {
     pub container_start: Option<Nanos>,
     /// No other bridge, and no earlier run of this one, can have counted this container.
     pub owned_since_start: bool,
+    /// Bridges take turns with it, so another may have counted it since this one stored its baselines.
+    pub shared: bool,
 }
 
 pub fn machine_name() -> String {
     gethostname::gethostname().to_string_lossy().into_owned()
+}
+
+/// Takes `user:password` out of the URL, and makes it the authorization.
+pub fn move_credentials(url: &mut Url, access: &mut Arc<Access>) {
+    if let Some(pair) = take_credentials(url) {
+        Arc::make_mut(access).authorization = Some(Header::authorization(Secret::Literal(pair), Encoding::Basic));
+    }
 }
 
 impl Target {
@@ -37,10 +48,7 @@ impl Target {
         if url.path() == "/" {
             url.set_path(DEFAULT_PATH);
         }
-        if let Some(pair) = take_credentials(&mut url) {
-            Arc::make_mut(&mut access).authorization =
-                Some(Header::authorization(Secret::Literal(pair), Encoding::Basic));
-        }
+        move_credentials(&mut url, &mut access);
         let port = url.port_or_known_default().unwrap_or_default();
         let resource = vec![
             ("server.address".into(), url.host_str().unwrap_or_default().trim_matches(['[', ']']).into()),
@@ -48,7 +56,21 @@ impl Target {
             ("url.scheme".into(), url.scheme().into()),
         ];
         let subject = Subject { id: instance_id(&url, port), resource, ..Subject::default() };
-        Ok(Self { subject, url, access, container_start: None, owned_since_start: false })
+        Ok(Self { subject, url, access, container_start: None, owned_since_start: false, shared: false })
+    }
+
+    /// For people: a pod's namespace and name, else the instance id.
+    pub fn name(&self) -> String {
+        let attribute = |name| self.subject.resource.iter().rfind(|(key, _)| key == name).map(|(_, value)| value);
+        let pod = attribute(NAMESPACE).zip(attribute(POD_NAME));
+        pod.map_or_else(|| self.subject.id.clone(), |(namespace, name)| format!("{namespace}/{name}"))
+    }
+
+    /// Equal for two targets that are one server. A pod's port has one server behind it, whatever the path.
+    pub(super) fn server(&self, is_pod: bool) -> String {
+        let (url, is_plain) = (&self.url, has_default_path(&self.url) && self.url.query().is_none());
+        let rest = if is_pod || is_plain { "" } else { &url[Position::BeforePath..] };
+        format!("{}:{}{rest}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
     }
 
     /// The same server with another path; `None` if the user chose the path.

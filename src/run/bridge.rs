@@ -17,6 +17,7 @@ use crate::discovery::{Discovery, machine_name};
 use crate::export::{Delivery, Sink};
 use crate::net::without_secrets;
 use crate::store::{Contents, Store};
+use crate::sync::locked;
 use crate::yaml::Period;
 
 /// Well within the time that process managers allow between SIGTERM and SIGKILL.
@@ -38,7 +39,9 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
     let (resource, temporality) = (&settings.translation.defaults.resource, settings.translation.style.temporality);
     let telemetry = Arc::new(Telemetry::new(instance, resource, temporality, board.clone(), delivery.clone()));
     if let Some(listener) = listener {
-        tokio::spawn(axum::serve(listener, server::routes(board.clone(), telemetry.clone())).into_future());
+        tokio::spawn(
+            axum::serve(listener, server::routes(board.clone(), telemetry.clone(), delivery.clone())).into_future(),
+        );
     }
     let mut sender = tokio::spawn({
         let delivery = delivery.clone();
@@ -65,6 +68,7 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
             () = keep_scraping => {}
             inventory = discovery.next() => {
                 board.ready.fetch_or(inventory.complete, Ordering::Relaxed);
+                *locked(&board.survey) = discovery.survey();
                 fleet.set_targets(inventory, earliest_scrape.max(Instant::now()));
             }
             _ = own_metrics.tick() => delivery.submit(&telemetry.instance, telemetry.export(), None),
@@ -91,25 +95,30 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
 fn announce(settings: &Settings) {
     let (count, interval) = (settings.targets.len(), Period(settings.translation.interval));
     let plural = if count == 1 { "" } else { "s" };
-    info!(
-        "scraping {count} target{plural} every {interval}, and exporting to {}",
-        without_secrets(&settings.destination.url)
-    );
+    let what = match (count, settings.sources.is_empty()) {
+        (_, true) => format!("{count} target{plural}"),
+        (0, false) => "what discovery finds".to_owned(),
+        (_, false) => format!("{count} target{plural} and what discovery finds"),
+    };
+    info!("scraping {what} every {interval}, and exporting to {}", without_secrets(&settings.destination.url));
 }
 
 fn apply(mut new: Settings, running: &Settings, discovery: &mut Discovery, fleet: &mut Fleet, delivery: &Delivery) {
     if new.translation.style.temporality != running.translation.style.temporality {
         return warn!("keeping the old configuration and mappings: a change of temporality needs a restart");
     }
-    if new.targets.is_empty() {
+    if !new.has_sources() {
         // A file that is being rewritten reads as empty, and giving targets up would delete their baselines.
         return warn!("keeping the old configuration and mappings: the new configuration has no targets");
+    }
+    if new.allocator != running.allocator {
+        return warn!("keeping the old configuration and mappings: a change of the allocator needs a restart");
     }
     if (new.listen, &new.state_dir) != (running.listen, &running.state_dir) {
         warn!("`listen` and `state_dir` stay as they were until a restart");
     }
     announce(&new);
     fleet.reconfigure(&new.translation);
-    *discovery = Discovery::start(&mut new);
+    discovery.reconfigure(&mut new);
     delivery.set_destination(new.destination);
 }

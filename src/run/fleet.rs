@@ -82,6 +82,7 @@ impl Fleet {
                 Some(member) => {
                     member.target = target.into();
                     member.start_over();
+                    member.introduce(&self.board);
                 }
                 None => newcomers.push(self.admit(target)),
             }
@@ -117,9 +118,9 @@ impl Fleet {
 
     fn admit(&mut self, target: Target) -> Key {
         let mut watch = Watch::default();
-        watch.ledger = self.stored.remove(&target.subject.id).unwrap_or_default();
+        watch.ledger = self.stored.remove(&target.subject.id).filter(|_| !target.shared).unwrap_or_default();
         let member = Member::new(target, watch);
-        locked(&self.board.targets).insert(member.id.clone(), Default::default());
+        member.introduce(&self.board);
         self.last_key += 1;
         self.members.insert(self.last_key, member.into());
         self.last_key

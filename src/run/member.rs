@@ -6,7 +6,7 @@ use std::time::Duration;
 use tracing::{info, warn};
 use url::Url;
 
-use super::board::TargetHealth;
+use super::board::{Board, TargetHealth};
 use crate::discovery::Target;
 use crate::exposition::Unreadable;
 use crate::log::Repeats;
@@ -14,6 +14,7 @@ use crate::mapping::Catalog;
 use crate::net::without_secrets;
 use crate::pipeline::{Recorded, Scrape, Watch};
 use crate::scrape::{Answers, Failure, Questions};
+use crate::sync::locked;
 use crate::text::printable;
 use crate::time::{self, Nanos};
 
@@ -130,7 +131,16 @@ impl Member {
         (health.missing, health.notices) = (recorded.missing, recorded.notices);
     }
 
+    /// Tells the board who the target is.
+    pub fn introduce(&self, board: &Board) {
+        let mut targets = locked(&board.targets);
+        let health = targets.entry(self.id.clone()).or_default();
+        (health.name, health.url) = (self.target.name(), without_secrets(&self.target.url));
+    }
+
+    /// For the log. A pod's IP alone would say little once the pod is gone.
     fn name(&self) -> String {
-        without_secrets(&self.target.url)
+        let (name, url) = (self.target.name(), without_secrets(&self.target.url));
+        if name == *self.id { url } else { format!("{} at {url}", printable(&name)) }
     }
 }

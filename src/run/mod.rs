@@ -4,9 +4,11 @@ mod board;
 mod bridge;
 mod fleet;
 mod member;
+mod page;
 mod reload;
 mod schedule;
 mod server;
+mod status;
 mod telemetry;
 
 pub use board::{Board, TargetHealth};

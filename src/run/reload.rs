@@ -1,6 +1,5 @@
 //! Loads the settings again on SIGHUP, or when one of their files changes.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,13 +8,12 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{error, info};
 
 use crate::config::{Environment, Flags, Settings};
+use crate::discovery::{FileVersion, file_version};
 use crate::mapping::files_in;
 
-/// Looking follows symbolic links, so it sees a ConfigMap's swap, which file watchers easily miss.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
-/// Each file's inode, length and time of change.
-type Versions = Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>;
+type Versions = Vec<(PathBuf, FileVersion)>;
 
 pub struct Reloader {
     flags: Flags,
@@ -76,8 +74,5 @@ impl Reloader {
 }
 
 fn versions(paths: &[PathBuf]) -> Versions {
-    let version = |file: &PathBuf| {
-        file.metadata().ok().map(|about| (about.ino(), about.len(), about.ctime(), about.ctime_nsec()))
-    };
-    paths.iter().flat_map(|path| files_in(path)).map(|file| (file.clone(), version(&file))).collect()
+    paths.iter().flat_map(|path| files_in(path)).map(|file| (file.clone(), file_version(&file))).collect()
 }

@@ -4,27 +4,33 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Context;
-use axum::Router;
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::response::Html;
 use axum::routing::get;
+use axum::{Json, Router};
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
 use super::board::Board;
+use super::page;
+use super::status::Status;
 use super::telemetry::Telemetry;
 use crate::config::Listen;
+use crate::export::Delivery;
+
+const ONLY_OWN_STYLE: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub(super) async fn bind(listen: Listen) -> anyhow::Result<Option<TcpListener>> {
     let Listen { address, chosen } = listen;
     match TcpListener::bind(address).await {
         Ok(listener) => {
-            info!("health and own metrics are at http://{}", listener.local_addr()?);
+            info!("status, health and own metrics are at http://{}", listener.local_addr()?);
             Ok(Some(listener))
         }
         Err(error) if !chosen => {
             warn!(
-                "going on without /healthz and /metrics: cannot listen on {address} ({error}); choose an address with --listen"
+                "going on without the status page, /healthz and /metrics: cannot listen on {address} ({error}); choose an address with --listen"
             );
             Ok(None)
         }
@@ -32,7 +38,15 @@ pub(super) async fn bind(listen: Listen) -> anyhow::Result<Option<TcpListener>> 
     }
 }
 
-pub(super) fn routes(board: Arc<Board>, telemetry: Arc<Telemetry>) -> Router {
+pub(super) fn routes(board: Arc<Board>, telemetry: Arc<Telemetry>, delivery: Arc<Delivery>) -> Router {
+    let status = {
+        let board = board.clone();
+        move || Status::of(&board, delivery.health())
+    };
+    let html = get({
+        let status = status.clone();
+        async move || ([(CONTENT_SECURITY_POLICY, ONLY_OWN_STYLE)], Html(page::render(&status())))
+    });
     let ready = async move || match board.ready.load(Ordering::Relaxed) {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
@@ -41,5 +55,11 @@ pub(super) fn routes(board: Arc<Board>, telemetry: Arc<Telemetry>) -> Router {
         Ok(page) => Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)),
         Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
     };
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
+    Router::new()
+        .route("/", html.clone())
+        .route("/status", html)
+        .route("/status.json", get(async move || Json(status())))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
 }

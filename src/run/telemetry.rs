@@ -15,6 +15,7 @@ use opentelemetry_sdk::metrics::{self as sdk, InstrumentKind, ManualReader, SdkM
 use prost::Message;
 
 use super::board::{Board, TargetHealth};
+use crate::discovery::Survey;
 use crate::export::{Delivery, Health};
 use crate::otlp::{Request, Temporality, flatten, names, nest};
 use crate::pipeline::Export;
@@ -61,6 +62,7 @@ impl Telemetry {
         let meter = provider
             .meter_with_scope(InstrumentationScope::builder(names::PRODUCT).with_version(names::VERSION).build());
         observe_targets(&meter, &board);
+        observe_discovery(&meter, &board);
         observe_delivery(&meter, &delivery);
         Self { instance, for_otlp, for_page, _provider: provider }
     }
@@ -134,6 +136,25 @@ fn observe_targets(meter: &Meter, board: &Arc<Board>) {
         .with_unit("{target}")
         .with_description("Targets being scraped");
     targets.with_callback(move |gauge| gauge.observe(locked(&board.targets).len() as u64, &[])).build();
+}
+
+fn observe_discovery(meter: &Meter, board: &Arc<Board>) {
+    let gauge = |name, about, read: fn(&Survey, &dyn opentelemetry::metrics::AsyncInstrument<u64>)| {
+        let board = board.clone();
+        let gauge = meter.u64_observable_gauge(name).with_description(about);
+        gauge.with_callback(move |gauge| read(&locked(&board.survey), gauge)).build();
+    };
+    gauge("genai_bridge.discovery.up", "1 if the source of targets answers, else 0", |survey, gauge| {
+        for source in &survey.sources {
+            let is_up = source.answered && source.error.is_none();
+            gauge.observe(is_up.into(), &[KeyValue::new("source", source.name.clone())]);
+        }
+    });
+    gauge("genai_bridge.discovery.faults", "Pods and entries that are skipped for a mistake", |survey, gauge| {
+        if !survey.sources.is_empty() {
+            gauge.observe(survey.skipped.iter().filter(|skipped| skipped.is_fault).count() as u64, &[]);
+        }
+    });
 }
 
 fn observe_delivery(meter: &Meter, delivery: &Arc<Delivery>) {
