@@ -97,9 +97,8 @@ impl Discovery {
 
     fn warn_of_blindness(&mut self, found_nothing: bool) {
         let skipped = &self.survey.skipped;
-        let mut faults = skipped.iter().filter(|skipped| skipped.is_fault);
-        if let Some(first) = faults.next().filter(|_| self.repeats.is_news("fault")) {
-            warn!("skipping {}: {}; the status page lists this and {} more", first.name, first.reason, faults.count());
+        if let Some(first) = skipped.iter().find(|skipped| skipped.is_fault).filter(|_| self.repeats.is_news("fault")) {
+            warn!("skipping {}: {}. The status page lists all that is skipped", first.name, first.reason);
         }
         // A bridge that has just joined others has nothing until its first hand-over is done.
         let is_shared = self.survey.elsewhere + self.survey.waiting > 0;

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::board::Board;
 use super::member::Member;
 use super::schedule::Schedule;
+use super::vacancies::Vacancies;
 use crate::config::Translation;
 use crate::discovery::{Inventory, Target};
 use crate::export::Sink;
@@ -45,6 +46,7 @@ pub struct Fleet {
     requests: JoinSet<(Key, Reply)>,
     /// From the store, until their targets are found or known to be gone.
     stored: HashMap<String, Ledger>,
+    vacancies: Vacancies,
     sink: Arc<dyn Sink>,
     board: Arc<Board>,
 }
@@ -58,7 +60,18 @@ impl Fleet {
     ) -> Self {
         let (pipeline, fetcher) = tools(translation);
         let (schedule, members, requests) = (Schedule::new(translation.interval), HashMap::default(), JoinSet::new());
-        Self { pipeline, fetcher, schedule, members, last_key: 0, requests, stored, sink, board }
+        Self {
+            pipeline,
+            fetcher,
+            schedule,
+            members,
+            last_key: 0,
+            requests,
+            stored,
+            vacancies: Vacancies::default(),
+            sink,
+            board,
+        }
     }
 
     /// Every ledger carries on.
@@ -84,17 +97,19 @@ impl Fleet {
                     member.start_over();
                     member.introduce(&self.board);
                 }
-                None => newcomers.push(self.admit(target)),
+                None => newcomers.push(target),
             }
-        }
-        self.schedule.spread(newcomers, start);
-        if inventory.complete {
-            std::mem::take(&mut self.stored).into_keys().for_each(|id| self.sink.forget(&id));
         }
         if !former.is_empty() {
             former.into_values().for_each(|key| self.give_up(key));
             self.pipeline.sweep();
             self.fetcher.sweep();
+            self.vacancies.sweep(time::now());
+        }
+        let newcomers = newcomers.into_iter().map(|target| self.admit(target)).collect();
+        self.schedule.spread(newcomers, start);
+        if inventory.complete {
+            std::mem::take(&mut self.stored).into_keys().for_each(|id| self.sink.forget(&id));
         }
     }
 
@@ -119,7 +134,8 @@ impl Fleet {
     fn admit(&mut self, target: Target) -> Key {
         let mut watch = Watch::default();
         watch.ledger = self.stored.remove(&target.subject.id).filter(|_| !target.shared).unwrap_or_default();
-        let member = Member::new(target, watch);
+        let predecessor_last_good = self.vacancies.last_good_at(&target);
+        let member = Member::new(target, watch, predecessor_last_good);
         member.introduce(&self.board);
         self.last_key += 1;
         self.members.insert(self.last_key, member.into());
@@ -128,9 +144,11 @@ impl Fleet {
 
     fn give_up(&mut self, key: Key) {
         let Some(mut member) = self.members.remove(&key) else { return };
-        let export = self.pipeline.fail(&mut member.watch, member.target.moment(time::now(), self.sink.not_before()));
+        let moment = member.moment(time::now(), self.sink.not_before());
+        let export = self.pipeline.fail(&mut member.watch, moment);
         self.sink.submit(&member.id, export, None);
         self.sink.forget(&member.id);
+        self.vacancies.add(&member.target, member.last_good, time::now());
         locked(&self.board.targets).remove(&member.id);
     }
 
@@ -181,7 +199,8 @@ impl Fleet {
 
     fn record(&mut self, key: Key, fetched: Fetched) {
         let Some(member) = self.members.get_mut(&key) else { return };
-        let moment = member.target.moment(fetched.time, self.sink.not_before());
+        let moment = member.moment(fetched.time, self.sink.not_before());
+        member.last_good = fetched.time;
         let mut recorded = self.pipeline.record(&mut member.watch, &member.target.subject, &fetched.page, moment);
         finish(member, recorded.export.take(), &*self.sink);
         if let Some(health) = locked(&self.board.targets).get_mut(&member.id) {
@@ -191,7 +210,8 @@ impl Fleet {
 
     fn fail(&mut self, key: Key, failure: &Failure, duration: Duration) {
         let Some(member) = self.members.get_mut(&key) else { return };
-        let export = self.pipeline.fail(&mut member.watch, member.target.moment(time::now(), self.sink.not_before()));
+        let moment = member.moment(time::now(), self.sink.not_before());
+        let export = self.pipeline.fail(&mut member.watch, moment);
         finish(member, export, &*self.sink);
         if let Some(health) = locked(&self.board.targets).get_mut(&member.id) {
             member.report_failure(failure, self.pipeline.catalog(), duration, health);

@@ -9,6 +9,7 @@ use url::Url;
 use super::board::{Board, TargetHealth};
 use crate::discovery::Target;
 use crate::exposition::Unreadable;
+use crate::ledger::Moment;
 use crate::log::Repeats;
 use crate::mapping::Catalog;
 use crate::net::without_secrets;
@@ -27,6 +28,9 @@ pub(super) struct Member {
     pub watch: Watch,
     /// A request is under way; there is never a second.
     pub busy: bool,
+    pub last_good: Nanos,
+    /// The last good scrape of its address as another target.
+    predecessor_last_good: Nanos,
     /// 0 for the target's own path, else a position among those that the mappings suggest.
     other_path: usize,
     /// The engine that was last asked about, and when.
@@ -36,18 +40,26 @@ pub(super) struct Member {
 }
 
 impl Member {
-    pub fn new(target: Target, watch: Watch) -> Self {
+    pub fn new(target: Target, watch: Watch, predecessor_last_good: Nanos) -> Self {
         let id = target.subject.id.as_str().into();
         Self {
             id,
             target: target.into(),
             watch,
             busy: false,
+            last_good: 0,
+            predecessor_last_good,
             other_path: 0,
             asked: None,
             tries_left: 0,
             repeats: Repeats::default(),
         }
+    }
+
+    pub fn moment(&self, time: Nanos, not_before: Nanos) -> Moment {
+        let mut moment = self.target.moment(time, not_before);
+        moment.owned_since_start &= moment.container_start > Some(self.predecessor_last_good);
+        moment
     }
 
     /// New settings or mappings may raise new questions.

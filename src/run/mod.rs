@@ -10,6 +10,7 @@ mod schedule;
 mod server;
 mod status;
 mod telemetry;
+mod vacancies;
 
 pub use board::{Board, TargetHealth};
 pub use bridge::run;

@@ -1,10 +1,9 @@
-//! Watches the pods of one namespace, or of all. A pod is judged as it arrives, and only the verdict is kept.
+//! Watches the pods of one namespace, or of all.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
 use futures_util::StreamExt;
 use kube::api::ApiResource;
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -12,11 +11,11 @@ use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, Config};
 use tokio::time::{sleep, timeout};
 
-use super::running::{Feed, Findings};
-use crate::discovery::finding::Finding;
-use crate::discovery::pods::{ApiPod, Pod};
+use super::running::Feed;
+use super::tracker::Tracker;
+use crate::discovery::pods::ApiPod;
 use crate::text::{excerpt, root_cause};
-use crate::time::{self, Nanos};
+use crate::time;
 
 const PAGE_SIZE: u32 = 250;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -126,73 +125,4 @@ fn explain(error: &watcher::Error) -> String {
         _ => "check the API server",
     };
     format!("the API server answers {} ({}); {remedy}", status.code, excerpt(&status.message))
-}
-
-/// Turns events into findings, and knows which containers started in plain sight.
-struct Tracker {
-    pod_labels: Vec<String>,
-    began: Nanos,
-    /// Without a selector, a pod cannot have come from another bridge by a change of its labels.
-    sees_every_pod: bool,
-    /// By pod, the starts of its containers when it was last seen.
-    starts: HashMap<String, Vec<Nanos>>,
-    /// The pods of the list that is being read.
-    listed: HashSet<String>,
-    has_listed: bool,
-}
-
-impl Tracker {
-    fn new(pod_labels: Vec<String>, sees_every_pod: bool, began: Nanos) -> Self {
-        let (starts, listed) = Default::default();
-        Self { pod_labels, began, sees_every_pod, starts, listed, has_listed: false }
-    }
-
-    /// True if the findings changed.
-    fn enter(&mut self, event: Event<ApiPod>, findings: &mut Findings) -> bool {
-        match event {
-            Event::Init => {
-                self.listed.clear();
-                false
-            }
-            Event::InitApply(pod) => {
-                self.listed.extend(pod.metadata.uid.clone());
-                self.apply(pod.into(), findings)
-            }
-            Event::InitDone => {
-                let listed = std::mem::take(&mut self.listed);
-                self.starts.retain(|uid, _| listed.contains(uid));
-                findings.retain(|uid, _| listed.contains(uid));
-                self.has_listed = true;
-                true
-            }
-            Event::Apply(pod) => self.apply(pod.into(), findings),
-            Event::Delete(pod) => {
-                let uid = pod.metadata.uid.unwrap_or_default();
-                self.starts.remove(&uid);
-                findings.remove(&uid).is_some()
-            }
-        }
-    }
-
-    fn apply(&mut self, pod: Pod, findings: &mut Findings) -> bool {
-        let starts = pod.containers.iter().filter_map(|container| container.start).collect();
-        let former_starts = self.starts.insert(pod.uid.clone(), starts);
-        let is_fresh = |start: Nanos| {
-            let unseen = |former: &Vec<Nanos>| !former.contains(&start);
-            start > self.began && former_starts.as_ref().map_or(self.has_listed && self.sees_every_pod, unseen)
-        };
-        let (old, mut new) = (findings.get(&pod.uid), pod.findings(&self.pod_labels));
-        for finding in &mut new {
-            let Finding::Target(target, _) = finding else { continue };
-            let still_owned = |old: &Finding| {
-                matches!(old, Finding::Target(old, _)
-                    if old.owned_since_start && old.url == target.url && old.container_start == target.container_start)
-            };
-            target.owned_since_start =
-                target.container_start.is_some_and(is_fresh) || old.into_iter().flatten().any(still_owned);
-        }
-        let changed = old != Some(&new);
-        findings.insert(pod.uid, new);
-        changed
-    }
 }

@@ -6,6 +6,7 @@ mod groups;
 mod http;
 mod kubernetes;
 mod running;
+mod tracker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
