@@ -21,8 +21,9 @@ use crate::otlp::{Request, Temporality, flatten, names, nest};
 use crate::pipeline::Export;
 use crate::sync::locked;
 
-/// The SDK's default of 2,000 series for an instrument is too few for a large fleet.
-const MAX_SERIES: usize = 1_000_000;
+/// The SDK's default of 2,000 series for an instrument is too few for a large fleet. It reserves room for
+/// this many in every instrument, until the first collection.
+const MAX_SERIES: usize = 100_000;
 
 pub(super) struct Telemetry {
     pub instance: String,
@@ -64,7 +65,10 @@ impl Telemetry {
         observe_targets(&meter, &board);
         observe_discovery(&meter, &board);
         observe_delivery(&meter, &delivery);
-        Self { instance, for_otlp, for_page, _provider: provider }
+        let telemetry = Self { instance, for_otlp, for_page, _provider: provider };
+        // Frees what the SDK reserved. Nothing has been counted yet.
+        drop((telemetry.export(), telemetry.page()));
+        telemetry
     }
 
     pub fn export(&self) -> Option<Export> {
