@@ -29,7 +29,7 @@ pub(super) struct Telemetry {
     pub instance: String,
     for_otlp: SharedReader,
     for_page: PrometheusExporter,
-    _provider: SdkMeterProvider,
+    _providers: [SdkMeterProvider; 2],
 }
 
 impl Telemetry {
@@ -54,18 +54,26 @@ impl Telemetry {
         };
         let for_otlp = SharedReader(ManualReader::builder().with_temporality(temporality).build().into());
         let for_page = PrometheusExporter::builder().without_scope_info().build();
-        let provider = SdkMeterProvider::builder()
-            .with_resource(resource.build())
-            .with_reader(for_otlp.clone())
-            .with_reader(for_page.clone())
-            .with_view(|_: &sdk::Instrument| Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok())
-            .build();
-        let meter = provider
-            .meter_with_scope(InstrumentationScope::builder(names::PRODUCT).with_version(names::VERSION).build());
-        observe_targets(&meter, &board);
-        observe_discovery(&meter, &board);
-        observe_delivery(&meter, &delivery);
-        let telemetry = Self { instance, for_otlp, for_page, _provider: provider };
+        // With one provider, each reader would also get what is observed for the other, and keep it until its own
+        // next collection: gone targets would pile up, and counters be added twice.
+        let builders = [
+            SdkMeterProvider::builder().with_reader(for_otlp.clone()),
+            SdkMeterProvider::builder().with_reader(for_page.clone()),
+        ];
+        let resource = resource.build();
+        let providers = builders.map(|builder| {
+            let provider = builder
+                .with_resource(resource.clone())
+                .with_view(|_: &sdk::Instrument| Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok())
+                .build();
+            let meter = provider
+                .meter_with_scope(InstrumentationScope::builder(names::PRODUCT).with_version(names::VERSION).build());
+            observe_targets(&meter, &board);
+            observe_discovery(&meter, &board);
+            observe_delivery(&meter, &delivery);
+            provider
+        });
+        let telemetry = Self { instance, for_otlp, for_page, _providers: providers };
         // Frees what the SDK reserved. Nothing has been counted yet.
         drop((telemetry.export(), telemetry.page()));
         telemetry

@@ -57,10 +57,10 @@ fn memory_is_flat_after_ten_thousand_pods() {
         });
         assert_eq!(bridge.own_metric(&["genai_bridge_target_up"]), Some(AT_ONCE as f64));
         sizes.push(heap_kib(&bridge));
+        println!("wave {wave}: {} KiB of heap", sizes[wave]);
         cluster.call(Method::DELETE, &format!("/api/v1/namespaces/{MODELS}/pods?gracePeriodSeconds=0"), Value::Null);
         wait_until("every pod to be gone", || status(&bridge)["targets"] == json!([]));
     }
-    println!("KiB of heap with each wave of {AT_ONCE} pods: {sizes:?}");
     // A leak raises the least of the last waves, which a passing peak does not.
     let (early, late) = (sizes[..WARM_UP].iter().max().unwrap(), sizes[WAVES - 3..].iter().min().unwrap());
     assert!(*late < early + ALLOWED_GROWTH_KIB, "{sizes:?}");

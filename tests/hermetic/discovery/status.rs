@@ -1,8 +1,8 @@
 use genai_bridge::demo::{Dialect, Simulation};
 use serde_json::json;
 
-use super::{start, status};
-use crate::support::{Answer, Backend, Engine, Folder, wait_for};
+use super::{page, start, status, wait_for_targets};
+use crate::support::{Answer, Backend, Engine, Folder, Process, run_bridge, wait_for, wait_until};
 
 #[test]
 fn tells_what_is_wrong_and_keeps_text_as_text() {
@@ -34,4 +34,17 @@ fn tells_what_is_wrong_and_keeps_text_as_text() {
     }
     let everything = [html, now.to_string(), bridge.log()].concat();
     assert!(!everything.contains("hunter2") && !bridge.page("/").1.contains("<script"));
+}
+
+#[test]
+fn own_metrics_forget_a_target_that_is_gone() {
+    let (folder, backend, engine) = (Folder::new(), Backend::start(), Engine::showing(page(1)));
+    folder.write("list.json", json!([{ "targets": [engine.url()] }]).to_string());
+    let config = folder.write("config.yaml", "discovery: { files: list.json }");
+    let mut command = run_bridge(&["--config", &config, "--endpoint", &backend.url("grpc")]);
+    let bridge = Process::start(command.env("OTEL_METRIC_EXPORT_INTERVAL", "100"));
+    wait_until("the target's health to be exported", || backend.books().total("genai_bridge.target.up").is_some());
+    folder.write("list.json", "[]");
+    wait_for_targets(&bridge, 0);
+    assert_eq!(bridge.own_metric(&["genai_bridge_target_up"]), None);
 }
