@@ -8,4 +8,4 @@ export:
 tolerations:
   - { key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }
 resources:
-  requests: { cpu: 10m, memory: 24Mi }
+  requests: { cpu: 10m, memory: 32Mi }

@@ -24,7 +24,7 @@ spec:
             - { name: NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             - { name: OTEL_RESOURCE_ATTRIBUTES, value: "k8s.pod.name=$(POD_NAME),k8s.namespace.name=$(NAMESPACE)" }
           resources:
-            requests: { cpu: 10m, memory: 24Mi }
+            requests: { cpu: 10m, memory: 32Mi }
           securityContext:
             runAsNonRoot: true
             allowPrivilegeEscalation: false

@@ -59,12 +59,13 @@ allocator:
   # How long a pod that moves stays with its old bridge, and its new one waits.
   handover: 30s
   image: ghcr.io/open-telemetry/opentelemetry-operator/target-allocator:0.165.0
+  # Not measured: it grows with the number of pods that the allocator watches.
   resources:
     requests: { cpu: 50m, memory: 128Mi }
 
 # For 500 engines on one bridge; docs/scaling.md has the measurements.
 resources:
-  requests: { cpu: 50m, memory: 64Mi }
+  requests: { cpu: 50m, memory: 96Mi }
   limits: { memory: 512Mi }
 
 # Of the status page, the probes and the bridge's own metrics. Write "[::]" in an IPv6 cluster.

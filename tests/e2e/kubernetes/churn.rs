@@ -13,10 +13,10 @@ use crate::support::{Process, serve, serve_at, wait_until};
 
 const AT_ONCE: usize = 500;
 const WAVES: usize = 20;
-/// The allocator of the C library has found its size by then.
-const WARM_UP: usize = 5;
+/// The heap's high-water mark has settled by then.
+const WARM_UP: usize = 10;
 /// Keeping 300 bytes for each pod that is gone would exceed this.
-const ALLOWED_GROWTH_KIB: u64 = 2048;
+const ALLOWED_GROWTH_KIB: u64 = 1024;
 
 fn heap_kib(process: &Process) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
@@ -34,7 +34,9 @@ fn memory_is_flat_after_ten_thousand_pods() {
         "discovery": { "namespaces": [MODELS] }, "config": { "interval": "2s" },
         "export": { "endpoint": destination.to_string(), "protocol": "http/protobuf" },
     });
-    let bridge = Release::install(&cluster, values).start(&cluster, "bridge-0");
+    let mut command = Release::install(&cluster, values).command(&cluster, "bridge-0", None);
+    // Exporting own metrics raises the heap's high-water mark, so it must happen in every wave, the first ones too.
+    let bridge = Process::start(command.args(["--listen", "127.0.0.1:0"]).env("OTEL_METRIC_EXPORT_INTERVAL", "2000"));
 
     let mut sizes = Vec::new();
     for wave in 0..WAVES {
