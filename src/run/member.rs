@@ -6,14 +6,16 @@ use std::time::Duration;
 use tracing::{info, warn};
 use url::Url;
 
-use super::board::TargetHealth;
+use super::board::{Board, TargetHealth};
 use crate::discovery::Target;
 use crate::exposition::Unreadable;
+use crate::ledger::Moment;
 use crate::log::Repeats;
 use crate::mapping::Catalog;
 use crate::net::without_secrets;
 use crate::pipeline::{Recorded, Scrape, Watch};
 use crate::scrape::{Answers, Failure, Questions};
+use crate::sync::locked;
 use crate::text::printable;
 use crate::time::{self, Nanos};
 
@@ -26,6 +28,9 @@ pub(super) struct Member {
     pub watch: Watch,
     /// A request is under way; there is never a second.
     pub busy: bool,
+    pub last_good: Nanos,
+    /// The last good scrape of its address as another target.
+    predecessor_last_good: Nanos,
     /// 0 for the target's own path, else a position among those that the mappings suggest.
     other_path: usize,
     /// The engine that was last asked about, and when.
@@ -35,18 +40,26 @@ pub(super) struct Member {
 }
 
 impl Member {
-    pub fn new(target: Target, watch: Watch) -> Self {
+    pub fn new(target: Target, watch: Watch, predecessor_last_good: Nanos) -> Self {
         let id = target.subject.id.as_str().into();
         Self {
             id,
             target: target.into(),
             watch,
             busy: false,
+            last_good: 0,
+            predecessor_last_good,
             other_path: 0,
             asked: None,
             tries_left: 0,
             repeats: Repeats::default(),
         }
+    }
+
+    pub fn moment(&self, time: Nanos, not_before: Nanos) -> Moment {
+        let mut moment = self.target.moment(time, not_before);
+        moment.owned_since_start &= moment.container_start > Some(self.predecessor_last_good);
+        moment
     }
 
     /// New settings or mappings may raise new questions.
@@ -130,7 +143,16 @@ impl Member {
         (health.missing, health.notices) = (recorded.missing, recorded.notices);
     }
 
+    /// Tells the board who the target is.
+    pub fn introduce(&self, board: &Board) {
+        let mut targets = locked(&board.targets);
+        let health = targets.entry(self.id.clone()).or_default();
+        (health.name, health.url) = (self.target.name(), without_secrets(&self.target.url));
+    }
+
+    /// For the log. A pod's IP alone would say little once the pod is gone.
     fn name(&self) -> String {
-        without_secrets(&self.target.url)
+        let (name, url) = (self.target.name(), without_secrets(&self.target.url));
+        if name == *self.id { url } else { format!("{} at {url}", printable(&name)) }
     }
 }

@@ -4,10 +4,13 @@ mod board;
 mod bridge;
 mod fleet;
 mod member;
+mod page;
 mod reload;
 mod schedule;
 mod server;
+mod status;
 mod telemetry;
+mod vacancies;
 
 pub use board::{Board, TargetHealth};
 pub use bridge::run;

@@ -14,19 +14,21 @@ use opentelemetry_sdk::metrics::reader::MetricReader;
 use opentelemetry_sdk::metrics::{self as sdk, InstrumentKind, ManualReader, SdkMeterProvider, Stream};
 
 use super::board::{Board, TargetHealth};
+use crate::discovery::Survey;
 use crate::export::{Delivery, Health};
 use crate::otlp::{Request, Temporality, flatten, names};
 use crate::pipeline::Export;
 use crate::sync::locked;
 
-/// The SDK's default of 2,000 series for an instrument is too few for a large fleet.
-const MAX_SERIES: usize = 1_000_000;
+/// The SDK's default of 2,000 series for an instrument is too few for a large fleet. It reserves room for
+/// this many in every instrument, until the first collection.
+const MAX_SERIES: usize = 100_000;
 
 pub(super) struct Telemetry {
     pub instance: String,
     for_otlp: SharedReader,
     for_page: PrometheusExporter,
-    _provider: SdkMeterProvider,
+    _providers: [SdkMeterProvider; 2],
 }
 
 impl Telemetry {
@@ -51,17 +53,29 @@ impl Telemetry {
         };
         let for_otlp = SharedReader(ManualReader::builder().with_temporality(temporality).build().into());
         let for_page = PrometheusExporter::builder().without_scope_info().build();
-        let provider = SdkMeterProvider::builder()
-            .with_resource(resource.build())
-            .with_reader(for_otlp.clone())
-            .with_reader(for_page.clone())
-            .with_view(|_: &sdk::Instrument| Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok())
-            .build();
-        let meter = provider
-            .meter_with_scope(InstrumentationScope::builder(names::PRODUCT).with_version(names::VERSION).build());
-        observe_targets(&meter, &board);
-        observe_delivery(&meter, &delivery);
-        Self { instance, for_otlp, for_page, _provider: provider }
+        // With one provider, each reader would also get what is observed for the other, and keep it until its own
+        // next collection: gone targets would pile up, and counters be added twice.
+        let builders = [
+            SdkMeterProvider::builder().with_reader(for_otlp.clone()),
+            SdkMeterProvider::builder().with_reader(for_page.clone()),
+        ];
+        let resource = resource.build();
+        let providers = builders.map(|builder| {
+            let provider = builder
+                .with_resource(resource.clone())
+                .with_view(|_: &sdk::Instrument| Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok())
+                .build();
+            let meter = provider
+                .meter_with_scope(InstrumentationScope::builder(names::PRODUCT).with_version(names::VERSION).build());
+            observe_targets(&meter, &board);
+            observe_discovery(&meter, &board);
+            observe_delivery(&meter, &delivery);
+            provider
+        });
+        let telemetry = Self { instance, for_otlp, for_page, _providers: providers };
+        // Frees what the SDK reserved. Nothing has been counted yet.
+        drop((telemetry.export(), telemetry.page()));
+        telemetry
     }
 
     pub fn export(&self) -> Option<Export> {
@@ -133,6 +147,25 @@ fn observe_targets(meter: &Meter, board: &Arc<Board>) {
         .with_unit("{target}")
         .with_description("Targets being scraped");
     targets.with_callback(move |gauge| gauge.observe(locked(&board.targets).len() as u64, &[])).build();
+}
+
+fn observe_discovery(meter: &Meter, board: &Arc<Board>) {
+    let gauge = |name, about, read: fn(&Survey, &dyn opentelemetry::metrics::AsyncInstrument<u64>)| {
+        let board = board.clone();
+        let gauge = meter.u64_observable_gauge(name).with_description(about);
+        gauge.with_callback(move |gauge| read(&locked(&board.survey), gauge)).build();
+    };
+    gauge("genai_bridge.discovery.up", "1 if the source of targets answers, else 0", |survey, gauge| {
+        for source in &survey.sources {
+            let is_up = source.answered && source.error.is_none();
+            gauge.observe(is_up.into(), &[KeyValue::new("source", source.name.clone())]);
+        }
+    });
+    gauge("genai_bridge.discovery.faults", "Pods and entries that are skipped for a mistake", |survey, gauge| {
+        if !survey.sources.is_empty() {
+            gauge.observe(survey.skipped.iter().filter(|skipped| skipped.is_fault).count() as u64, &[]);
+        }
+    });
 }
 
 fn observe_delivery(meter: &Meter, delivery: &Arc<Delivery>) {
