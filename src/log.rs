@@ -72,9 +72,10 @@ impl Drop for Held {
 }
 
 /// Remembers which kinds of trouble were logged lately.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Repeats(Vec<Mention>);
 
+#[derive(Clone, Debug)]
 struct Mention {
     kind: &'static str,
     at: Instant,

@@ -10,7 +10,11 @@ pub const MILLISECOND: Nanos = 1_000_000;
 pub const SECOND: Nanos = 1_000 * MILLISECOND;
 
 pub fn now() -> Nanos {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, nanos)
+    since_epoch(SystemTime::now())
+}
+
+pub fn since_epoch(time: SystemTime) -> Nanos {
+    time.duration_since(UNIX_EPOCH).map_or(0, nanos)
 }
 
 pub fn nanos(duration: Duration) -> Nanos {

@@ -21,6 +21,16 @@ discovery:
   # Pod labels to export as k8s.pod.label.KEY.
   podLabels: []
 
+# Takes OTLP from a Collector that does the scraping, at the Service RELEASE-receiver on port 4319.
+receiver:
+  enabled: false
+  # Whether to discover and scrape pods as well. A pod that the Collector scrapes too would count twice.
+  alsoScrape: false
+  # The token that senders must give, in an existing Secret: { name: bridge, key: token }.
+  tokenSecret: {}
+  # The name of an existing kubernetes.io/tls Secret.
+  tlsSecret: ""
+
 export:
   # Such as http://otel-collector.monitoring:4317.
   endpoint: ""
@@ -73,7 +83,7 @@ listenAddress: 0.0.0.0
 
 networkPolicy:
   enabled: false
-  # Peers that may read the status page and own metrics. Probes and port-forwarding need none.
+  # Peers that may read the status page and own metrics, and send to the receiver. Probes and port-forwarding need none.
   ingressFrom: []
   # Egress rules. Empty leaves egress open; otherwise allow DNS, the API server, the engines and the destination.
   egress: []

@@ -2,7 +2,6 @@
 
 use anyhow::ensure;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::warn;
 
 use crate::config::{Environment, Flags, Settings};
 use crate::run::Reloader;
@@ -15,10 +14,7 @@ pub(super) async fn run(flags: Flags) -> anyhow::Result<()> {
         settings.has_sources(),
         "there is nothing to scrape; give an address, as in `genai-bridge run localhost:8000`, or put `targets` or `discovery` in a file for --config"
     );
-    // Every target that hangs holds a socket, and the usual soft limit is 1,024.
-    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-        warn!("cannot raise the limit on open files ({error}); raise it with `ulimit -n` for a large fleet");
-    }
+    super::raise_open_file_limit();
     let reloader = Reloader::new(flags, environment, &settings)?;
     let stop = async {
         tokio::select! {

@@ -65,7 +65,7 @@ fn adapt(flag: Arg) -> Arg {
         "interval" => {
             flag.help("The time between two scrapes of one target [default: 2s; with --config, as for `run`]")
         }
-        "state_dir" | "listen" | "temporality" | "passthrough" => flag.hide(true),
+        "state_dir" | "listen" | "receive" | "temporality" | "passthrough" => flag.hide(true),
         id if for_export.get_arguments().any(|each| each.get_id() == id) => flag.hide(true),
         _ => flag,
     }
@@ -74,7 +74,7 @@ fn adapt(flag: Arg) -> Arg {
 pub(super) async fn run(Arguments { flags, view }: Arguments, out: &mut impl Write) -> anyhow::Result<()> {
     let settings = load(flags, &Environment::of_process())?;
     ensure!(
-        !settings.targets.is_empty(),
+        settings.has_sources(),
         "there is nothing to watch; give an address, as in `genai-bridge top localhost:8000`, or a file for --config"
     );
     watch(settings, view, out).await
@@ -88,8 +88,8 @@ pub(super) async fn demo(arguments: DemoArguments, out: &mut impl Write) -> anyh
 }
 
 fn load(mut flags: Flags, environment: &Environment) -> anyhow::Result<Settings> {
-    (flags.export, flags.state_dir, flags.listen) = Default::default();
-    flags.translation.temporality = None;
+    (flags.export, flags.state_dir, flags.listen, flags.receive, flags.translation.temporality) = Default::default();
+    flags.scrape_only = true;
     let mut settings = Settings::load(&flags, environment)?;
     // Set afterwards, so that the timeout stays that of `run`: a server that is slow to answer is worth watching.
     if flags.translation.config.is_none() && flags.translation.interval.is_none() {

@@ -312,7 +312,8 @@ fn headers(flags: &ExportFlags, file: &ExportSection, preset: Option<&Preset>, s
         let name =
             HeaderName::try_from(name.trim()).map_err(|_| "a header's name has a character that HTTP does not allow");
         let header = Header { name: sources.accept(&origin, name, "use letters, digits and `-`")?, secret, encoding };
-        sources.accept(&origin, header.reveal(), "give the value, `{ env: NAME }` or `{ file: PATH }`").map(|_| header)
+        sources.check_secret(&origin, &header);
+        Some(header)
     };
     all.into_iter().filter_map(header).collect()
 }

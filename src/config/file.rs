@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::discovery::DiscoverySection;
+use super::receive::ReceiveSection;
 use crate::export::{Compression, Protocol};
 use crate::mapping::Role;
 use crate::net::{Secret, Tls};
@@ -25,6 +26,8 @@ pub struct ConfigFile {
     pub targets: Vec<TargetEntry>,
     /// Where to learn of more servers.
     pub discovery: DiscoverySection,
+    /// Takes OTLP from a Collector that does the scraping.
+    pub receive: ReceiveSection,
     /// Settings for every target that does not give its own.
     pub defaults: TargetSettings,
     /// The time between two scrapes of one target. Default: 15s.

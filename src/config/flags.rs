@@ -26,6 +26,12 @@ pub struct Flags {
     /// The address for the status page, health checks and the bridge's own metrics [default: 127.0.0.1:9464]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
+    /// Take OTLP over gRPC and HTTP from a Collector that does the scraping; a bare port is on loopback
+    #[arg(long, value_name = "ADDR")]
+    pub receive: Option<String>,
+    /// For a command that only scrapes: the file's sections for export and the receiver are passed over.
+    #[arg(skip)]
+    pub scrape_only: bool,
 }
 
 #[derive(Clone, Default, Args)]

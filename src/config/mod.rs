@@ -5,6 +5,7 @@ mod discovery;
 mod environment;
 mod file;
 mod flags;
+mod receive;
 mod settings;
 mod sources;
 mod targets;

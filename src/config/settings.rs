@@ -13,6 +13,7 @@ use super::discovery::{allocator, discovery_sources};
 use super::environment::Environment;
 use super::file::ConfigFile;
 use super::flags::{Flags, TranslationFlags};
+use super::receive::terms;
 use super::sources::{Origin, Sources, first};
 use super::targets::{TargetDefaults, targets};
 use crate::discovery::{Allocator, Source, Target};
@@ -20,6 +21,7 @@ use crate::export::Destination;
 use crate::ledger::Style;
 use crate::mapping::Catalog;
 use crate::otlp::{Temporality, names};
+use crate::receive::Terms;
 use crate::scrape::Limits;
 use crate::translate::Options;
 use crate::yaml::{Diagnostic, Mistakes, Period, Size};
@@ -54,6 +56,7 @@ pub struct Settings {
     pub allocator: Option<Allocator>,
     pub destination: Destination,
     pub listen: Listen,
+    pub receiver: Option<Terms>,
     /// `None` under cumulative temporality, where the engines hold the totals.
     pub state_dir: Option<PathBuf>,
     pub own_metrics_interval: Duration,
@@ -111,9 +114,9 @@ impl Settings {
         settings.ok_or(Mistakes(Vec::new()))
     }
 
-    /// Whether there are targets, or places to learn of some.
+    /// Whether there are targets, places to learn of some, or a receiver.
     pub fn has_sources(&self) -> bool {
-        !self.targets.is_empty() || !self.sources.is_empty()
+        !self.targets.is_empty() || !self.sources.is_empty() || self.receiver.is_some()
     }
 
     /// The settings, unless a mistake leaves no destination; the mappings; and every mistake.
@@ -121,7 +124,10 @@ impl Settings {
         flags: &Flags,
         environment: &Environment,
     ) -> (Option<Self>, Arc<Catalog>, Vec<Diagnostic>) {
-        let (mut sources, file) = Sources::open(flags.translation.config.as_deref(), environment);
+        let (mut sources, mut file) = Sources::open(flags.translation.config.as_deref(), environment);
+        if flags.scrape_only {
+            (file.export, file.state_dir, file.receive) = Default::default();
+        }
         let sources = &mut sources;
         let preset = Preset::chosen(&flags.export.vendor, &file.export, sources);
         let translation = Translation::resolve(&flags.translation, &file, preset.as_ref(), sources);
@@ -134,6 +140,8 @@ impl Settings {
         };
         let destination = destination(&flags.export, &file.export, preset.as_ref(), translation.style, sources);
         let (listen, state_dir) = (listen(flags, &file, sources), state_dir(flags, &file, translation.style, sources));
+
+        let receiver = terms(&flags.receive, &file.receive, sources);
 
         let interval = first(("--interval", &flags.translation.interval), (&["interval"], &file.interval));
         if let Some(((origin, interval), destination)) = interval.zip(destination.as_ref())
@@ -155,6 +163,7 @@ impl Settings {
             allocator,
             destination,
             listen,
+            receiver,
             state_dir,
             own_metrics_interval,
         };
@@ -163,15 +172,9 @@ impl Settings {
 }
 
 fn listen(flags: &Flags, file: &ConfigFile, sources: &mut Sources) -> Listen {
-    let on_loopback = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-    let chosen = first(("--listen", &flags.listen), (&["listen"], &file.listen)).and_then(|(origin, text)| {
-        let text = text.trim().to_lowercase();
-        let text = text.trim_start_matches("http://").trim_end_matches('/');
-        let port = text.trim_start_matches("localhost").trim_start_matches(':').parse().map(on_loopback);
-        let address = port.or_else(|_| text.parse()).map_err(|_| format!("`{text}` is not an address to listen on"));
-        sources.accept(&origin, address, "write a port for loopback, or IP:port, such as 0.0.0.0:9464")
-    });
-    Listen { address: chosen.unwrap_or(on_loopback(DEFAULT_PORT)), chosen: chosen.is_some() }
+    let given = first(("--listen", &flags.listen), (&["listen"], &file.listen));
+    let chosen = given.and_then(|(origin, text)| sources.socket_address(&origin, &text));
+    Listen { address: chosen.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()), chosen: chosen.is_some() }
 }
 
 fn state_dir(flags: &Flags, file: &ConfigFile, style: Style, sources: &mut Sources) -> Option<PathBuf> {

@@ -1,10 +1,12 @@
 //! The places that settings come from, and the mistakes found in them so far.
 
 use std::fmt::Display;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use super::environment::Environment;
 use super::file::ConfigFile;
+use crate::net::Header;
 use crate::yaml::{Diagnostic, Document};
 
 /// Where a value was given.
@@ -68,6 +70,20 @@ impl<'a> Sources<'a> {
                 remedy,
             ),
         });
+    }
+
+    /// An address to listen on. A bare port is on loopback.
+    pub fn socket_address(&mut self, origin: &Origin, text: &str) -> Option<SocketAddr> {
+        let text = text.trim().to_lowercase();
+        let text = text.trim_start_matches("http://").trim_end_matches('/');
+        let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
+        let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
+        let address = address.map_err(|_| format!("`{text}` is not an address to listen on"));
+        self.accept(origin, address, "write a port for loopback, or IP:port, such as 0.0.0.0:9464")
+    }
+
+    pub fn check_secret(&mut self, origin: &Origin, header: &Header) {
+        self.accept(origin, header.reveal(), "give the value, `{ env: NAME }` or `{ file: PATH }`");
     }
 
     /// The value, or `None` with the error reported.

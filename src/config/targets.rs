@@ -119,7 +119,7 @@ pub(super) fn access_with(
         }
     };
     let header = Header::authorization(secret.relative_to(&sources.folder), encoding);
-    sources.accept(&origin.child(key), header.reveal(), "give the value, `{ env: NAME }` or `{ file: PATH }`");
+    sources.check_secret(&origin.child(key), &header);
     Arc::make_mut(&mut access).authorization = Some(header);
     access
 }

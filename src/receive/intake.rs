@@ -30,6 +30,7 @@ struct State {
     /// When each next needs a look: to close a scrape, or to expire.
     agenda: BTreeSet<(Nanos, u64)>,
     open_bytes: usize,
+    closed: bool,
 }
 
 pub struct Intake {
@@ -48,7 +49,8 @@ impl Intake {
         witness: Arc<dyn Witness>,
     ) -> Self {
         let workshop = Workshop::new(translation, delivery.clone(), witness);
-        let mut state = State { workshop, stations: HashMap::default(), agenda: BTreeSet::new(), open_bytes: 0 };
+        let mut state =
+            State { workshop, stations: HashMap::default(), agenda: BTreeSet::new(), open_bytes: 0, closed: false };
         for mut station in stored {
             let key = station.key();
             station.resume(time::now(), &state.workshop);
@@ -78,7 +80,7 @@ impl Intake {
     }
 
     /// Closes the scrapes that have waited long enough, and forgets idle senders.
-    pub async fn keep_time(&self) {
+    pub(super) async fn keep_time(&self) {
         loop {
             let next = self.attend_to_those_due();
             let wait = next.map_or(Duration::MAX, |next| Duration::from_nanos(next.saturating_sub(time::now())));
@@ -86,9 +88,10 @@ impl Intake {
         }
     }
 
-    /// At shutdown. Stored scrapes stay open, for the pieces that their senders will bring to the next run.
-    pub fn flush(&self) {
-        let State { workshop, stations, .. } = &mut *locked(&self.state);
+    /// Takes no more. Stored scrapes stay open, for the pieces that their senders will bring to the next run.
+    pub fn close(&self) {
+        let State { workshop, stations, closed, .. } = &mut *locked(&self.state);
+        *closed = true;
         if !self.delivery.has_store() {
             stations.values_mut().for_each(|station| station.work(Nanos::MAX, workshop));
         }
@@ -98,6 +101,9 @@ impl Intake {
     fn take(&self, request: Bytes) -> Result<(), Refusal> {
         let malformed = |error: prost::DecodeError| Refusal::Malformed(error.to_string());
         let (state, now) = (&mut *locked(&self.state), time::now());
+        if state.closed {
+            return Err(Refusal::Busy("the bridge is shutting down"));
+        }
         if state.open_bytes > MAX_OPEN_BYTES {
             return Err(Refusal::Busy("too many scrapes are waiting for their remaining pieces"));
         }

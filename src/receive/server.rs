@@ -70,6 +70,10 @@ impl Listener {
     pub async fn serve(self, intake: Arc<Intake>) {
         let room = Semaphore::new(self.terms.max_request.0.saturating_mul(LARGEST_AT_ONCE).min(Semaphore::MAX_PERMITS));
         let service = Arc::new(Service { terms: self.terms, intake, room, repeats: Mutex::default() });
+        tokio::spawn({
+            let intake = service.intake.clone();
+            async move { intake.keep_time().await }
+        });
         loop {
             match self.socket.accept().await {
                 Ok((stream, peer)) => drop(tokio::spawn(service.clone().connection(stream, peer))),

@@ -1,13 +1,19 @@
-//! What the bridge knows of each target's health, for its own metrics and its status page.
+//! What the bridge knows of each target's health, for its log, its own metrics and its status page.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tracing::{info, warn};
+
 use crate::discovery::Survey;
-use crate::pipeline::Notice;
-use crate::time::Nanos;
+use crate::log::Repeats;
+use crate::pipeline::{Notice, Recorded};
+use crate::receive::Witness;
+use crate::sync::locked;
+use crate::text::printable;
+use crate::time::{self, Nanos};
 
 #[derive(Clone, Debug, Default)]
 pub struct TargetHealth {
@@ -27,6 +33,7 @@ pub struct TargetHealth {
     /// Lines and series.
     pub dropped: u64,
     pub resets: u64,
+    pub repeats: Repeats,
 }
 
 #[derive(Default)]
@@ -36,4 +43,61 @@ pub struct Board {
     pub survey: Mutex<Arc<Survey>>,
     /// From when the targets are known until the shutdown begins.
     pub ready: AtomicBool,
+}
+
+/// What was recorded and the engine's name, or the kind of failure and its explanation.
+type Outcome = Result<(Recorded, Option<String>), (&'static str, String)>;
+
+impl Board {
+    /// Takes note of a scrape, and logs what is news.
+    pub(super) fn note(&self, id: &str, duration: Duration, outcome: Outcome) {
+        let mut targets = locked(&self.targets);
+        let Some(health) = targets.get_mut(id) else { return };
+        (health.last_scrape, health.duration) = (Some(time::now()), duration);
+        match outcome {
+            Ok((recorded, engine)) => {
+                recorded.notices.iter().for_each(|notice| health.complain(id, notice.kind(), notice));
+                if recorded.notices.is_empty() && health.repeats.settle(&[]) {
+                    info!("{}: all is well again", health.label(id));
+                }
+                health.dropped += recorded.dropped;
+                health.resets += u64::from(recorded.reset);
+                (health.engine, health.error) = (engine, None);
+                (health.missing, health.notices) = (recorded.missing, recorded.notices);
+            }
+            Err((kind, error)) => {
+                health.complain(id, kind, &error);
+                health.error = Some(error);
+            }
+        }
+    }
+}
+
+impl Witness for Board {
+    fn scraped(&self, instance: &str, outcome: Result<(Recorded, Option<String>), String>) {
+        let introduction = || TargetHealth { name: instance.to_owned(), ..TargetHealth::default() };
+        locked(&self.targets).entry(instance.into()).or_insert_with(introduction);
+        self.note(instance, Duration::ZERO, outcome.map_err(|error| ("failed", error)));
+    }
+
+    fn left(&self, instance: &str) {
+        locked(&self.targets).remove(instance);
+    }
+}
+
+impl TargetHealth {
+    fn complain(&mut self, id: &str, kind: &'static str, trouble: &dyn std::fmt::Display) {
+        if self.repeats.is_news(kind) {
+            warn!("{}: {}", self.label(id), printable(&trouble.to_string()));
+        }
+    }
+
+    /// A pod's IP alone would say little once the pod is gone.
+    fn label(&self, id: &str) -> String {
+        match (self.url.as_str(), self.name == id) {
+            ("", _) => printable(&self.name),
+            (url, true) => url.to_owned(),
+            (url, false) => format!("{} at {url}", printable(&self.name)),
+        }
+    }
 }

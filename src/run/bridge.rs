@@ -14,8 +14,9 @@ use super::server;
 use super::telemetry::Telemetry;
 use crate::config::Settings;
 use crate::discovery::{Discovery, machine_name};
-use crate::export::{Delivery, Sink};
+use crate::export::Delivery;
 use crate::net::without_secrets;
+use crate::receive::{Intake, Listener};
 use crate::store::{Contents, Store};
 use crate::sync::locked;
 use crate::yaml::Period;
@@ -48,6 +49,21 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
         async move { delivery.run().await }
     });
 
+    let intake = match settings.receiver.clone() {
+        Some(terms) => {
+            let intake = Arc::new(Intake::new(
+                &settings.translation,
+                terms.idle,
+                stored.senders,
+                delivery.clone(),
+                board.clone(),
+            ));
+            tokio::spawn(Listener::bind(terms).await?.serve(intake.clone()));
+            Some(intake)
+        }
+        None => None,
+    };
+
     announce(&settings);
     let mut fleet = Fleet::new(&settings.translation, stored.ledgers, delivery.clone(), board.clone());
     // The previous run may have sent a point a moment ago, and some vendors would let a new one overwrite it.
@@ -71,15 +87,24 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
                 *locked(&board.survey) = discovery.survey();
                 fleet.set_targets(inventory, earliest_scrape.max(Instant::now()));
             }
-            _ = own_metrics.tick() => delivery.submit(&telemetry.instance, telemetry.export(), None),
-            Some(new) = async { Some(reloader.as_mut()?.next().await) } => apply(new, &settings, &mut discovery, &mut fleet, &delivery),
+            _ = own_metrics.tick() => telemetry.export(),
+            Some(new) = async { Some(reloader.as_mut()?.next().await) } => {
+                if let Some(mut new) = applicable(new, &settings) {
+                    announce(&new);
+                    fleet.reconfigure(&new.translation);
+                    intake.iter().for_each(|intake| intake.reconfigure(&new.translation));
+                    discovery.reconfigure(&mut new);
+                    delivery.set_destination(new.destination);
+                }
+            }
             ended = &mut sender => anyhow::bail!("the exporter stopped unexpectedly: {ended:?}"),
         }
     }
 
     board.ready.store(false, Ordering::Relaxed);
     drop(fleet);
-    delivery.submit(&telemetry.instance, telemetry.export(), None);
+    intake.inspect(|intake| intake.close());
+    telemetry.export();
     delivery.close();
     let flushed = timeout(FLUSH_TIME, &mut sender).await.is_ok();
     sender.abort();
@@ -103,22 +128,23 @@ fn announce(settings: &Settings) {
     info!("scraping {what} every {interval}, and exporting to {}", without_secrets(&settings.destination.url));
 }
 
-fn apply(mut new: Settings, running: &Settings, discovery: &mut Discovery, fleet: &mut Fleet, delivery: &Delivery) {
-    if new.translation.style.temporality != running.translation.style.temporality {
-        return warn!("keeping the old configuration and mappings: a change of temporality needs a restart");
-    }
-    if !new.has_sources() {
+/// The new settings, unless they cannot be taken up while running.
+fn applicable(new: Settings, running: &Settings) -> Option<Settings> {
+    let obstacles = [
+        (
+            new.translation.style.temporality != running.translation.style.temporality,
+            "a change of temporality needs a restart",
+        ),
+        (new.allocator != running.allocator, "a change of the allocator needs a restart"),
         // A file that is being rewritten reads as empty, and giving targets up would delete their baselines.
-        return warn!("keeping the old configuration and mappings: the new configuration has no targets");
+        (!new.has_sources(), "the new configuration has no targets"),
+    ];
+    if let Some((_, obstacle)) = obstacles.into_iter().find(|(applies, _)| *applies) {
+        warn!("keeping the old configuration and mappings: {obstacle}");
+        return None;
     }
-    if new.allocator != running.allocator {
-        return warn!("keeping the old configuration and mappings: a change of the allocator needs a restart");
+    if (new.listen, &new.state_dir, &new.receiver) != (running.listen, &running.state_dir, &running.receiver) {
+        warn!("`listen`, `receive` and `state_dir` stay as they were until a restart");
     }
-    if (new.listen, &new.state_dir) != (running.listen, &running.state_dir) {
-        warn!("`listen` and `state_dir` stay as they were until a restart");
-    }
-    announce(&new);
-    fleet.reconfigure(&new.translation);
-    discovery.reconfigure(&mut new);
-    delivery.set_destination(new.destination);
+    Some(new)
 }

@@ -185,8 +185,10 @@ impl Fleet {
         };
         let scrape = match body.and_then(read) {
             Ok(scrape) => scrape,
-            Err(failure) if member.try_other_path(&failure, self.pipeline.catalog()) => return self.fetch(key),
-            Err(failure) => return self.fail(key, &failure, duration),
+            Err(failure) => match member.try_other_path(failure, self.pipeline.catalog()) {
+                Some(failure) => return self.fail(key, &failure, duration),
+                None => return self.fetch(key),
+            },
         };
         let questions = member.questions(&scrape, self.pipeline.catalog(), time);
         let fetched = Fetched { engine: scrape.plan.engine.clone(), page: scrape.page, time, duration };
@@ -203,9 +205,7 @@ impl Fleet {
         member.last_good = fetched.time;
         let mut recorded = self.pipeline.record(&mut member.watch, &member.target.subject, &fetched.page, moment);
         finish(member, recorded.export.take(), &*self.sink);
-        if let Some(health) = locked(&self.board.targets).get_mut(&member.id) {
-            member.report_success(recorded, &fetched.engine, fetched.duration, health);
-        }
+        self.board.note(&member.id, fetched.duration, Ok((recorded, fetched.engine)));
     }
 
     fn fail(&mut self, key: Key, failure: &Failure, duration: Duration) {
@@ -213,9 +213,7 @@ impl Fleet {
         let moment = member.moment(time::now(), self.sink.not_before());
         let export = self.pipeline.fail(&mut member.watch, moment);
         finish(member, export, &*self.sink);
-        if let Some(health) = locked(&self.board.targets).get_mut(&member.id) {
-            member.report_failure(failure, self.pipeline.catalog(), duration, health);
-        }
+        self.board.note(&member.id, duration, Err((failure.kind(), failure.explain(self.pipeline.catalog()))));
     }
 }
 

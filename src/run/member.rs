@@ -1,23 +1,19 @@
-//! One target of the fleet: its state, the requests made to it, and what is said about it.
+//! One target of the fleet: its state, and which requests to make to it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use tracing::{info, warn};
 use url::Url;
 
-use super::board::{Board, TargetHealth};
+use super::board::Board;
 use crate::discovery::Target;
 use crate::exposition::Unreadable;
 use crate::ledger::Moment;
-use crate::log::Repeats;
 use crate::mapping::Catalog;
 use crate::net::without_secrets;
-use crate::pipeline::{Recorded, Scrape, Watch};
+use crate::pipeline::{Scrape, Watch};
 use crate::scrape::{Answers, Failure, Questions};
 use crate::sync::locked;
-use crate::text::printable;
-use crate::time::{self, Nanos};
+use crate::time::Nanos;
 
 /// How often a server that is too busy to answer questions is asked, for each of its starts.
 const MAX_TRIES: u8 = 3;
@@ -36,7 +32,6 @@ pub(super) struct Member {
     /// The engine that was last asked about, and when.
     asked: Option<(String, Nanos)>,
     tries_left: u8,
-    repeats: Repeats,
 }
 
 impl Member {
@@ -52,7 +47,6 @@ impl Member {
             other_path: 0,
             asked: None,
             tries_left: 0,
-            repeats: Repeats::default(),
         }
     }
 
@@ -73,17 +67,19 @@ impl Member {
         self.target.url_at(catalog.other_paths().nth(self.other_path.checked_sub(1)?)?)
     }
 
-    /// Moves on to the next path that the mappings suggest. True if that is worth trying at once.
-    pub fn try_other_path(&mut self, failure: &Failure, catalog: &Catalog) -> bool {
-        let is_json = *failure == Failure::Unreadable(Unreadable::Json);
-        if is_json || (self.other_path > 0 && matches!(failure, Failure::Status(status) if status.is_client_error())) {
-            self.other_path += 1;
-            if self.other_url(catalog).is_some() {
-                return true;
-            }
-            self.other_path = 0;
+    /// Moves on to the next path that the mappings suggest, and gives `None` if that is to be tried at once.
+    /// Otherwise it gives the failure to report, which is that of the target's own path if no other has a page.
+    pub fn try_other_path(&mut self, failure: Failure, catalog: &Catalog) -> Option<Failure> {
+        const JSON: Failure = Failure::Unreadable(Unreadable::Json);
+        let is_absent = self.other_path > 0 && matches!(failure, Failure::Status(status) if status.is_client_error());
+        if failure != JSON && !is_absent {
+            return Some(failure);
         }
-        false
+        self.other_path += 1;
+        self.other_url(catalog).is_none().then(|| {
+            self.other_path = 0;
+            JSON
+        })
     }
 
     /// What to ask before this page is used: once for each start of the engine.
@@ -107,52 +103,10 @@ impl Member {
         self.watch.learn(answers.release, answers.model);
     }
 
-    pub fn report_failure(
-        &mut self,
-        failure: &Failure,
-        catalog: &Catalog,
-        duration: Duration,
-        health: &mut TargetHealth,
-    ) {
-        let error = failure.explain(catalog);
-        if self.repeats.is_news(failure.kind()) {
-            warn!("{}: {error}", self.name());
-        }
-        (health.last_scrape, health.duration, health.error) = (Some(time::now()), duration, Some(error));
-    }
-
-    pub fn report_success(
-        &mut self,
-        recorded: Recorded,
-        engine: &Option<String>,
-        duration: Duration,
-        health: &mut TargetHealth,
-    ) {
-        for notice in &recorded.notices {
-            if self.repeats.is_news(notice.kind()) {
-                warn!("{}: {}", self.name(), printable(&notice.to_string()));
-            }
-        }
-        if recorded.notices.is_empty() && self.repeats.settle(&[]) {
-            info!("{}: all is well again", self.name());
-        }
-        (health.last_scrape, health.duration, health.error) = (Some(time::now()), duration, None);
-        health.engine.clone_from(engine);
-        health.dropped += recorded.dropped;
-        health.resets += u64::from(recorded.reset);
-        (health.missing, health.notices) = (recorded.missing, recorded.notices);
-    }
-
     /// Tells the board who the target is.
     pub fn introduce(&self, board: &Board) {
         let mut targets = locked(&board.targets);
         let health = targets.entry(self.id.clone()).or_default();
         (health.name, health.url) = (self.target.name(), without_secrets(&self.target.url));
-    }
-
-    /// For the log. A pod's IP alone would say little once the pod is gone.
-    fn name(&self) -> String {
-        let (name, url) = (self.target.name(), without_secrets(&self.target.url));
-        if name == *self.id { url } else { format!("{} at {url}", printable(&name)) }
     }
 }

@@ -4,6 +4,7 @@ mod board;
 mod bridge;
 mod fleet;
 mod member;
+mod own_metrics;
 mod page;
 mod reload;
 mod schedule;

@@ -4,28 +4,36 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use opentelemetry::metrics::{Meter, MeterProvider};
-use opentelemetry::{InstrumentationScope, KeyValue};
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::MeterProvider;
 use opentelemetry_prometheus_text_exporter::PrometheusExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::metrics::data::ResourceMetrics;
+use opentelemetry_sdk::metrics::data::{AggregatedMetrics, Metric, MetricData, ResourceMetrics};
 use opentelemetry_sdk::metrics::reader::MetricReader;
 use opentelemetry_sdk::metrics::{self as sdk, InstrumentKind, ManualReader, SdkMeterProvider, Stream};
 
-use super::board::{Board, TargetHealth};
-use crate::discovery::Survey;
-use crate::export::{Delivery, Health};
-use crate::otlp::{Request, Temporality, flatten, names};
+use super::board::Board;
+use super::own_metrics::{is_per_target, register};
+use crate::export::{Delivery, Sink};
+use crate::otlp::{
+    Attributes, Description, Encoder, Form, MetricBytes, Numbers, Point, Scope, StreamBytes, Temporality, names,
+    resource_bytes,
+};
 use crate::pipeline::Export;
-use crate::sync::locked;
+use crate::time::{self, Nanos};
 
 /// The SDK's default of 2,000 series for an instrument is too few for a large fleet. It reserves room for
-/// this many in every instrument, until the first collection.
+/// this many until the first collection.
 const MAX_SERIES: usize = 100_000;
+/// Below every destination's cap, so that no request has to be decoded and split.
+const POINTS_AT_ONCE: usize = 1_000;
 
 pub(super) struct Telemetry {
-    pub instance: String,
+    instance: String,
+    resource: Box<[u8]>,
+    temporality: Temporality,
+    delivery: Arc<Delivery>,
     for_otlp: SharedReader,
     for_page: PrometheusExporter,
     _providers: [SdkMeterProvider; 2],
@@ -45,13 +53,13 @@ impl Telemetry {
             (names::SERVICE_INSTANCE, &instance),
         ];
         let all = attributes.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain(own);
+        let attributes: Attributes = all.map(|(key, value)| (key.to_owned(), value.into())).collect();
         let resource = Resource::builder_empty()
-            .with_attributes(all.map(|(key, value)| KeyValue::new(key.to_owned(), value.to_owned())));
-        let temporality = match temporality {
-            Temporality::Cumulative => sdk::Temporality::Cumulative,
-            Temporality::Delta => sdk::Temporality::Delta,
-        };
-        let for_otlp = SharedReader(ManualReader::builder().with_temporality(temporality).build().into());
+            .with_attributes(attributes.iter().map(|(key, value)| KeyValue::new(key.clone(), value.to_string())))
+            .build();
+        let preference =
+            if temporality == Temporality::Delta { sdk::Temporality::Delta } else { sdk::Temporality::Cumulative };
+        let for_otlp = SharedReader(ManualReader::builder().with_temporality(preference).build().into());
         let for_page = PrometheusExporter::builder().without_scope_info().build();
         // With one provider, each reader would also get what is observed for the other, and keep it until its own
         // next collection: gone targets would pile up, and counters be added twice.
@@ -59,149 +67,88 @@ impl Telemetry {
             SdkMeterProvider::builder().with_reader(for_otlp.clone()),
             SdkMeterProvider::builder().with_reader(for_page.clone()),
         ];
-        let resource = resource.build();
         let providers = builders.map(|builder| {
-            let provider = builder
-                .with_resource(resource.clone())
-                .with_view(|_: &sdk::Instrument| Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok())
-                .build();
-            let meter = provider
-                .meter_with_scope(InstrumentationScope::builder(names::PRODUCT).with_version(names::VERSION).build());
-            observe_targets(&meter, &board);
-            observe_discovery(&meter, &board);
-            observe_delivery(&meter, &delivery);
+            let view = |instrument: &sdk::Instrument| {
+                Stream::builder()
+                    .with_cardinality_limit(MAX_SERIES)
+                    .build()
+                    .ok()
+                    .filter(|_| is_per_target(instrument.name()))
+            };
+            let provider = builder.with_resource(resource.clone()).with_view(view).build();
+            register(&provider.meter(names::PRODUCT), &board, &delivery);
             provider
         });
-        let telemetry = Self { instance, for_otlp, for_page, _providers: providers };
+        let resource = resource_bytes(&attributes);
+        let telemetry = Self { instance, resource, temporality, delivery, for_otlp, for_page, _providers: providers };
         // Frees what the SDK reserved. Nothing has been counted yet.
-        drop((telemetry.export(), telemetry.page()));
+        drop((telemetry.collect(), telemetry.page()));
         telemetry
     }
 
-    pub fn export(&self) -> Option<Export> {
-        let mut collected = ResourceMetrics::default();
-        self.for_otlp.collect(&mut collected).ok()?;
-        let points = flatten(Request::from(&collected));
-        drop(collected);
-        Export::of(points)
+    pub fn export(&self) {
+        for metric in self.collect().scope_metrics().flat_map(|scope| scope.metrics()) {
+            let AggregatedMetrics::F64(data) = metric.data() else { continue };
+            match data {
+                MetricData::Gauge(gauge) => {
+                    let points = gauge.data_points().map(|point| (attributes(point.attributes()), point.value()));
+                    self.queue(metric, Form::Gauge, (0, time::since_epoch(gauge.time())), points);
+                }
+                MetricData::Sum(sum) => {
+                    let earliest = if self.temporality == Temporality::Delta { self.delivery.not_before() } else { 0 };
+                    let times = (time::since_epoch(sum.start_time()).max(earliest), time::since_epoch(sum.time()));
+                    self.queue(
+                        metric,
+                        Form::Counter,
+                        times,
+                        sum.data_points().map(|point| (attributes(point.attributes()), point.value())),
+                    );
+                }
+                MetricData::Histogram(_) | MetricData::ExponentialHistogram(_) => {}
+            }
+        }
     }
 
     pub fn page(&self) -> std::io::Result<Vec<u8>> {
         let mut page = Vec::new();
         self.for_page.export(&mut page).map(|()| page)
     }
-}
 
-fn observe_targets(meter: &Meter, board: &Arc<Board>) {
-    type Observe<'a> = &'a dyn Fn(f64, Option<(&'static str, String)>);
-    let each = |read: fn(&TargetHealth, Observe)| {
-        let board = board.clone();
-        move |instrument: &dyn opentelemetry::metrics::AsyncInstrument<f64>| {
-            for (id, health) in locked(&board.targets).iter().filter(|(_, health)| health.last_scrape.is_some()) {
-                let target = KeyValue::new("target", id.clone());
-                read(health, &|value, more| match more {
-                    Some((key, text)) => instrument.observe(value, &[target.clone(), KeyValue::new(key, text)]),
-                    None => instrument.observe(value, std::slice::from_ref(&target)),
-                });
+    /// Empty if the provider has shut down.
+    fn collect(&self) -> ResourceMetrics {
+        let mut collected = ResourceMetrics::default();
+        let _ = self.for_otlp.collect(&mut collected);
+        collected
+    }
+
+    /// Through the bridge's encoder: for a large fleet, the generated types would take more memory than all its ledgers.
+    fn queue(
+        &self,
+        metric: &Metric,
+        form: Form,
+        (start, time): (Nanos, Nanos),
+        mut points: impl Iterator<Item = (Attributes, f64)>,
+    ) {
+        let (name, text, unit) = (metric.name().into(), metric.description().into(), metric.unit().into());
+        let bytes =
+            MetricBytes::new(Description { name, text, unit, form, prometheus_type: None }, Scope::default().bytes());
+        let mut encoder = Encoder::new(self.temporality);
+        let exports = std::iter::from_fn(|| {
+            for (attributes, value) in points.by_ref().take(POINTS_AT_ONCE) {
+                encoder.point(
+                    &StreamBytes::new(form, &attributes, &[]),
+                    Point { start, time, numbers: Numbers::Value(value), exemplars: &[] },
+                );
             }
-        }
-    };
-    let gauge = |name, unit, about, read| {
-        meter.f64_observable_gauge(name).with_unit(unit).with_description(about).with_callback(each(read)).build();
-    };
-    let counter = |name, unit, about, read| {
-        meter.f64_observable_counter(name).with_unit(unit).with_description(about).with_callback(each(read)).build();
-    };
-    gauge("genai_bridge.target.up", "", "1 if the last scrape was good, else 0", |health, observe| {
-        observe(f64::from(health.error.is_none()), None);
-    });
-    gauge("genai_bridge.scrape.duration", "s", "Time that the last scrape took", |health, observe| {
-        observe(health.duration.as_secs_f64(), None);
-    });
-    gauge(
-        "genai_bridge.target.missing_instruments",
-        "{instrument}",
-        "Expected instruments that the page lacks",
-        |health, observe| {
-            observe(health.missing.len() as f64, None);
-        },
-    );
-    gauge(
-        "genai_bridge.target.warning",
-        "",
-        "1 for each kind of trouble with the last good page",
-        |health, observe| {
-            health.notices.iter().for_each(|notice| observe(1.0, Some(("reason", notice.kind().to_owned()))));
-        },
-    );
-    counter("genai_bridge.scrape.dropped_lines", "{line}", "Bad lines and series", |health, observe| {
-        observe(health.dropped as f64, None);
-    });
-    counter("genai_bridge.target.resets", "{reset}", "Scrapes that found a series reset", |health, observe| {
-        observe(health.resets as f64, None);
-    });
-
-    let board = board.clone();
-    let targets = meter
-        .u64_observable_gauge("genai_bridge.targets")
-        .with_unit("{target}")
-        .with_description("Targets being scraped");
-    targets.with_callback(move |gauge| gauge.observe(locked(&board.targets).len() as u64, &[])).build();
+            encoder.end_metric(&bytes);
+            encoder.finish(&self.resource).map(|(bytes, points)| Export { bytes, points, oldest: time })
+        });
+        self.delivery.queue(&self.instance, exports, None);
+    }
 }
 
-fn observe_discovery(meter: &Meter, board: &Arc<Board>) {
-    let gauge = |name, about, read: fn(&Survey, &dyn opentelemetry::metrics::AsyncInstrument<u64>)| {
-        let board = board.clone();
-        let gauge = meter.u64_observable_gauge(name).with_description(about);
-        gauge.with_callback(move |gauge| read(&locked(&board.survey), gauge)).build();
-    };
-    gauge("genai_bridge.discovery.up", "1 if the source of targets answers, else 0", |survey, gauge| {
-        for source in &survey.sources {
-            let is_up = source.answered && source.error.is_none();
-            gauge.observe(is_up.into(), &[KeyValue::new("source", source.name.clone())]);
-        }
-    });
-    gauge("genai_bridge.discovery.faults", "Pods and entries that are skipped for a mistake", |survey, gauge| {
-        if !survey.sources.is_empty() {
-            gauge.observe(survey.skipped.iter().filter(|skipped| skipped.is_fault).count() as u64, &[]);
-        }
-    });
-}
-
-fn observe_delivery(meter: &Meter, delivery: &Arc<Delivery>) {
-    let one = |read: fn(Health) -> Option<u64>| {
-        let delivery = delivery.clone();
-        move |instrument: &dyn opentelemetry::metrics::AsyncInstrument<u64>| {
-            read(delivery.health()).into_iter().for_each(|value| instrument.observe(value, &[]));
-        }
-    };
-    let gauge = |name, unit, about, read| {
-        meter.u64_observable_gauge(name).with_unit(unit).with_description(about).with_callback(one(read)).build();
-    };
-    gauge("genai_bridge.queue.size", "By", "Unsent data", |health| Some(health.queued_bytes as u64));
-    gauge("genai_bridge.queue.points", "{point}", "Unsent points", |health| Some(health.queued_points as u64));
-    gauge("genai_bridge.store.up", "", "1 if the last write to the store worked, else 0", |health| {
-        health.store_works.map(u64::from)
-    });
-
-    let failures = meter.u64_observable_counter("genai_bridge.export.failures").with_unit("{request}");
-    failures
-        .with_description("Export requests that failed")
-        .with_callback(one(|health| Some(health.failed_requests)))
-        .build();
-    let delivery = delivery.clone();
-    let points = meter.u64_observable_counter("genai_bridge.export.points").with_unit("{point}");
-    let points = points.with_description("Points, by what became of them").with_callback(move |counter| {
-        let counts = delivery.health().points;
-        let outcomes = [
-            ("sent", counts.sent),
-            ("merged", counts.merged),
-            ("rejected", counts.rejected),
-            ("expired", counts.expired),
-        ];
-        outcomes.into_iter().for_each(|(outcome, count)| counter.observe(count, &[KeyValue::new("outcome", outcome)]));
-    });
-    points.build();
+fn attributes<'a>(pairs: impl Iterator<Item = &'a KeyValue>) -> Attributes {
+    pairs.map(|pair| (pair.key.to_string(), (*pair.value.as_str()).into())).collect()
 }
 
 /// The provider takes its readers for good, and this one must be read from outside.

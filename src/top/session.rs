@@ -33,6 +33,8 @@ impl Session {
     /// With no `window`, nothing that was seen is forgotten.
     pub fn start(mut settings: Settings, window: Option<Duration>) -> Self {
         // What was chosen for the backend's sake does not apply: the recorder wants increases, in every bucket.
+        // The whole fleet is shown, not one bridge's share of it.
+        settings.allocator = None;
         let translation = &mut settings.translation;
         translation.style = Style { temporality: Temporality::Delta, stale_markers: false };
         (translation.options.passthrough, translation.options.max_buckets) = (Passthrough::None, None);

@@ -30,11 +30,17 @@ struct Layout {
 
 impl Layout {
     fn start(example: &str, temporality: &str, edits: &[(&str, &str)]) -> Self {
-        let (folder, to_collector, to_bridge): (_, SocketAddr, SocketAddr) = (Folder::new(), free_address(), free_address());
+        let (folder, to_collector, to_bridge): (_, SocketAddr, SocketAddr) =
+            (Folder::new(), free_address(), free_address());
         let engines: Vec<Engine> = PAGES.iter().map(|_| Engine::showing("")).collect();
         let urls: Vec<String> = engines.iter().map(Engine::url).collect();
-        let mut command = run_bridge(&["--endpoint", &to_collector.to_string(), "--temporality", temporality, "--interval", "1s"]);
-        if example.starts_with("around") { command.args(["--receive", &to_bridge.to_string()]) } else { command.args(&urls) };
+        let mut command =
+            run_bridge(&["--endpoint", &to_collector.to_string(), "--temporality", temporality, "--interval", "1s"]);
+        if example.starts_with("around") {
+            command.args(["--receive", &to_bridge.to_string()])
+        } else {
+            command.args(&urls)
+        };
         let bridge = Process::start(command.env("XDG_STATE_HOME", folder.path("state")));
 
         let mut configuration = read(&format!("examples/collector/{example}.yaml"))
@@ -54,7 +60,11 @@ impl Layout {
     /// Empty pages, then the captures, then one server restarts and does its work again.
     fn books(&self) -> Books {
         let page = |name: &str| read(&format!("tests/fixtures/pages/{name}.prom"));
-        let seen = || std::thread::scope(|scope| self.engines.iter().for_each(|engine| drop(scope.spawn(|| engine.wait_until_seen()))));
+        let seen = || {
+            std::thread::scope(|scope| {
+                self.engines.iter().for_each(|engine| drop(scope.spawn(|| engine.wait_until_seen())))
+            })
+        };
         seen();
         self.engines.iter().zip(PAGES).for_each(|(engine, name)| engine.show(page(name)));
         seen();
@@ -73,10 +83,17 @@ const INPUT_TOKENS: f64 = (118_936 + 1_012_776 + 118_936 + 18_685 + 284_244 + 58
 
 fn totals(books: &Books) -> Vec<(String, Option<f64>, Option<i64>)> {
     books.assert_sound();
-    let mut names: Vec<_> = books.streams.keys().map(|stream| stream.name.clone()).filter(|name| !name.starts_with("genai_bridge")).collect();
+    let mut names: Vec<_> = books
+        .streams
+        .keys()
+        .map(|stream| stream.name.clone())
+        .filter(|name| !name.starts_with("genai_bridge"))
+        .collect();
     names.dedup();
     let rounded = |total: f64| (total * 1e3).round() / 1e3;
-    let row = |name: String| (name.clone(), books.total(&name).map(rounded), books.sum_of(&name, &[]).map(|sum| sum.round() as i64));
+    let row = |name: String| {
+        (name.clone(), books.total(&name).map(rounded), books.sum_of(&name, &[]).map(|sum| sum.round() as i64))
+    };
     // An empty page's `up` and `scrape_*` are forwarded, as no engine has shown itself yet.
     names.into_iter().filter(|name| name.contains('.')).map(row).collect()
 }
@@ -90,13 +107,22 @@ fn the_hop_gives_what_scraping_directly_gives(temporality: &str, edits: &[(&str,
         (direct.join().unwrap(), hop)
     });
     assert_eq!(totals(&hop), totals(&direct));
-    assert_eq!((hop.total(INPUT), hop.total(RUNNING)), (Some(INPUT_TOKENS), Some((12 + 95 + 12 + 16 + 32 + 16) as f64)));
-    assert_eq!(hop.total_of(QUEUE, &[("service.name", "engines"), ("gen_ai.provider.name", "sglang")]), Some((334 + 672 + 337 + 344) as f64));
+    assert_eq!(
+        (hop.total(INPUT), hop.total(RUNNING)),
+        (Some(INPUT_TOKENS), Some((12 + 95 + 12 + 16 + 32 + 16) as f64))
+    );
+    assert_eq!(
+        hop.total_of(QUEUE, &[("service.name", "engines"), ("gen_ai.provider.name", "sglang")]),
+        Some((334 + 672 + 337 + 344) as f64)
+    );
 }
 
 #[test]
 fn without_a_batch_processor_and_with_trimmed_suffixes() {
-    the_hop_gives_what_scraping_directly_gives("cumulative", &[("processors: [batch], ", ""), ("    config:", "    trim_metric_suffixes: true\n    config:")]);
+    the_hop_gives_what_scraping_directly_gives(
+        "cumulative",
+        &[("processors: [batch], ", ""), ("    config:", "    trim_metric_suffixes: true\n    config:")],
+    );
 }
 
 #[test]

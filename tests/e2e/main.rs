@@ -7,6 +7,7 @@ mod peers;
 
 mod collector;
 mod dashboard;
+mod hop;
 mod kubernetes;
 mod live_engines;
 mod prometheus;

@@ -14,6 +14,7 @@ mod inspect;
 mod ledger;
 mod model;
 mod reading;
+mod receiver;
 mod rig;
 mod running;
 mod scraping;

@@ -29,7 +29,10 @@ fn converted(instance: &str, page: &str, turn: u64) -> Vec<FlatPoint> {
     rig.subject.resource = vec![("service.name".into(), "job".into()), ("team".into(), Value::Integer(7))];
     // No engine is found under a wrong setting, which leaves only the families themselves.
     rig.subject.profile.engine = Some("llamacpp".into());
-    let scrape = rig.pipeline.read(&mut rig.watch, &rig.subject, page.as_bytes(), genai_bridge::exposition::Format::Text).unwrap();
+    let scrape = rig
+        .pipeline
+        .read(&mut rig.watch, &rig.subject, page.as_bytes(), genai_bridge::exposition::Format::Text)
+        .unwrap();
     let export = rig.pipeline.record(&mut rig.watch, &rig.subject, &scrape.page, rig.moment).export.unwrap();
     let mut points = decode_points(&export.bytes).unwrap();
     points.iter_mut().for_each(|flat| flat.point.set_times(0, *FIRST + turn * SECOND));
@@ -42,7 +45,9 @@ fn failed(instance: &str, page: &str, turn: u64) -> Vec<FlatPoint> {
     for flat in &mut points {
         match &mut flat.point {
             AnyPoint::Number(point) => (point.flags, point.value) = (1, None),
-            AnyPoint::Histogram(point) => (point.flags, point.count, point.bucket_counts) = (1, 0, vec![0; point.bucket_counts.len()]),
+            AnyPoint::Histogram(point) => {
+                (point.flags, point.count, point.bucket_counts) = (1, 0, vec![0; point.bucket_counts.len()])
+            }
             _ => {}
         }
     }
@@ -63,8 +68,10 @@ impl Scene {
     }
 
     fn command(&self, temporality: &str, receive: &str) -> Command {
-        let settings = self.folder.write("bridge.yaml", format!("receive: {{ address: '{}', {receive} }}", self.address));
-        let mut command = run_bridge(&["--config", &settings, "--endpoint", &self.backend.url("grpc"), "--temporality", temporality]);
+        let settings =
+            self.folder.write("bridge.yaml", format!("receive: {{ address: '{}', {receive} }}", self.address));
+        let mut command =
+            run_bridge(&["--config", &settings, "--endpoint", &self.backend.url("grpc"), "--temporality", temporality]);
         command.env("XDG_STATE_HOME", self.folder.path("state"));
         command
     }
@@ -74,7 +81,10 @@ impl Scene {
     }
 
     fn request(&self, body: Vec<u8>) -> reqwest::RequestBuilder {
-        client().post(format!("http://{}/v1/metrics", self.address)).header("content-type", "application/x-protobuf").body(body)
+        client()
+            .post(format!("http://{}/v1/metrics", self.address))
+            .header("content-type", "application/x-protobuf")
+            .body(body)
     }
 
     #[track_caller]
@@ -94,7 +104,8 @@ fn scrapes_that_are_split_mixed_reordered_and_repeated_give_the_true_totals() {
     for (seed, temporality) in [(1, "delta"), (2, "cumulative")] {
         let (scene, mut random) = (Scene::new(), fastrand::Rng::with_seed(seed));
         let bridge = scene.start(temporality);
-        let mut engines = [("a", Dialect::Vllm), ("b", Dialect::Sglang)].map(|(name, dialect)| (name, Simulation::new(dialect, seed)));
+        let mut engines = [("a", Dialect::Vllm), ("b", Dialect::Sglang)]
+            .map(|(name, dialect)| (name, Simulation::new(dialect, seed)));
         for round in 0..6 {
             let mut points = Vec::new();
             for (name, simulation) in &mut engines {
@@ -112,12 +123,17 @@ fn scrapes_that_are_split_mixed_reordered_and_repeated_give_the_true_totals() {
                 (0..random.u8(1..3)).for_each(|_| scene.post(batch));
             }
         }
-        let truth = |read: fn(&genai_bridge::demo::Truth) -> u64| engines.iter().map(|(_, each)| read(&each.truth)).sum::<u64>() as f64;
+        let truth = |read: fn(&genai_bridge::demo::Truth) -> u64| {
+            engines.iter().map(|(_, each)| read(&each.truth)).sum::<u64>() as f64
+        };
         scene.backend.wait_for_total(INPUT, truth(|truth| truth.input_tokens));
         scene.backend.wait_for_total(QUEUE, truth(|truth| truth.requests));
         scene.backend.wait_for_total(TPOT, truth(|truth| truth.longer_requests));
         let books = scene.backend.books();
-        assert_eq!(books.total_of(RUNNING, &[("service.name", "job"), ("team", "7")]), Some(truth(|truth| truth.running)));
+        assert_eq!(
+            books.total_of(RUNNING, &[("service.name", "job"), ("team", "7")]),
+            Some(truth(|truth| truth.running))
+        );
         assert_eq!((books.total("up"), bridge.own_metric(&["target_up"])), (None, Some(2.)));
     }
 }
@@ -126,8 +142,12 @@ fn scrapes_that_are_split_mixed_reordered_and_repeated_give_the_true_totals() {
 fn pieces_that_never_came_or_come_late_make_no_spike() {
     let scene = Scene::new();
     let _bridge = scene.start("delta");
-    let page = |count: u64| format!("{}# TYPE vllm:generation_tokens counter\nvllm:generation_tokens {count}\n", tokens(count));
-    let without_output = |points: Vec<FlatPoint>| points.into_iter().partition::<Vec<_>, _>(|flat| !flat.metric.name.contains("generation"));
+    let page = |count: u64| {
+        format!("{}# TYPE vllm:generation_tokens counter\nvllm:generation_tokens {count}\n", tokens(count))
+    };
+    let without_output = |points: Vec<FlatPoint>| {
+        points.into_iter().partition::<Vec<_>, _>(|flat| !flat.metric.name.contains("generation"))
+    };
     scene.post(&without_output(scraped("a", &page(9000), 1, 2)).0);
     scene.post(&scraped("a", &page(9010), 2, 0));
     let (early, late) = without_output(scraped("a", &page(9015), 3, 0));
@@ -148,7 +168,10 @@ fn start_times_are_kept_but_a_scrapers_restart_is_no_reset() {
         let mut points = scraped(instance, &tokens(count), turn, 1);
         let time = points[0].point.time();
         let start = time - (turn - start_turn) * SECOND;
-        points.iter_mut().filter(|flat| flat.metric.name.contains("tokens")).for_each(|flat| flat.point.set_times(start, time));
+        points
+            .iter_mut()
+            .filter(|flat| flat.metric.name.contains("tokens"))
+            .for_each(|flat| flat.point.set_times(start, time));
         scene.post(&points);
         start
     };
@@ -175,7 +198,8 @@ fn other_resources_pass_untouched_and_once() {
     scene.post(&scraped("engine", &tokens(5), 1, 1));
     wait_until("the engine's points", || scene.backend.books().total(INPUT).is_some());
 
-    let mut arrived: Vec<_> = scene.backend.received().into_iter().flat_map(|received| received.request.resource_metrics).collect();
+    let mut arrived: Vec<_> =
+        scene.backend.received().into_iter().flat_map(|received| received.request.resource_metrics).collect();
     arrived.pop();
     assert_eq!(arrived, sent.into_iter().flat_map(|points| nest(points).resource_metrics).collect::<Vec<_>>());
 }
@@ -221,7 +245,9 @@ fn an_idle_sender_is_forgotten() {
     let scene = Scene::new();
     let bridge = started(&mut scene.command("cumulative", "idle: 1s"));
     scene.post(&scraped("a", "vllm:num_requests_running 3\n", 1, 1));
-    wait_until("the gauge to end", || scene.backend.books().select(RUNNING, &[]).iter().any(|(_, points)| points.len() == 2));
+    wait_until("the gauge to end", || {
+        scene.backend.books().select(RUNNING, &[]).iter().any(|(_, points)| points.len() == 2)
+    });
     assert_eq!(bridge.own_metric(&["genai_bridge_targets"]), Some(0.));
 }
 
@@ -231,12 +257,20 @@ fn bad_requests_are_refused_for_good() {
     let _bridge = started(&mut scene.command("cumulative", "max_request: 100kB"));
     let status = |request| send(request).unwrap().0;
     let bomb = zstd::encode_all(&vec![0; 1 << 20][..], 1).unwrap();
-    let typed = |kind, body: &'static str| client().post(format!("http://{}/v1/metrics", scene.address)).header("content-type", kind).body(body);
+    let typed = |kind, body: &'static str| {
+        client().post(format!("http://{}/v1/metrics", scene.address)).header("content-type", kind).body(body)
+    };
     assert_eq!(status(scene.request(bomb).header("content-encoding", "zstd")), 413);
     assert_eq!(status(scene.request(vec![0; 100_100])), 413);
     assert_eq!(status(scene.request(vec![0xff; 10])), 400);
     assert_eq!(status(typed("text/plain", "")), 415);
-    assert_eq!(status(typed("application/json", r#"{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"a","sum":7}]}]}]}"#)), 400);
+    assert_eq!(
+        status(typed(
+            "application/json",
+            r#"{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"a","sum":7}]}]}]}"#
+        )),
+        400
+    );
     assert_eq!(status(client().get(format!("http://{}/v1/traces", scene.address))), 404);
 }
 
@@ -245,13 +279,22 @@ fn bad_requests_are_refused_for_good() {
 fn every_protocol_with_tls_and_a_token() {
     let (scene, authority) = (Scene::new(), Authority::new());
     let (certificate, key) = authority.issue("127.0.0.1");
-    let (certificate, key, roots) = (scene.folder.write("cert.pem", certificate), scene.folder.write("key.pem", key), scene.folder.write("ca.pem", authority.pem()));
+    let (certificate, key, roots) = (
+        scene.folder.write("cert.pem", certificate),
+        scene.folder.write("key.pem", key),
+        scene.folder.write("ca.pem", authority.pem()),
+    );
     let receive = format!("tls: {{ cert_file: {certificate}, key_file: {key} }}, bearer_token: hunter2");
     let bridge = started(&mut scene.command("cumulative", &receive));
     let client = |protocol: &str, token: &str| {
         let engine = crate::support::Engine::showing(tokens(5));
-        let mut command = run_bridge(&[&engine.url(), "--protocol", protocol, "--endpoint", &format!("https://{}", scene.address)]);
-        Process::start(command.env("OTEL_EXPORTER_OTLP_CERTIFICATE", &roots).env("OTEL_EXPORTER_OTLP_HEADERS", format!("authorization=Bearer {token}")))
+        let mut command =
+            run_bridge(&[&engine.url(), "--protocol", protocol, "--endpoint", &format!("https://{}", scene.address)]);
+        Process::start(
+            command
+                .env("OTEL_EXPORTER_OTLP_CERTIFICATE", &roots)
+                .env("OTEL_EXPORTER_OTLP_HEADERS", format!("authorization=Bearer {token}")),
+        )
     };
     let strangers = [client("grpc", "wrong"), client("http/protobuf", "wrong")];
     let _clients = ["grpc", "http/protobuf", "http/json"].map(|protocol| client(protocol, "hunter2"));

@@ -39,6 +39,10 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "genai-bridge.labels" . | nindent 2 }}
 {{- end -}}
 
+{{- define "genai-bridge.scrapes" -}}
+{{- if or (not .Values.receiver.enabled) .Values.receiver.alsoScrape }}true{{ end -}}
+{{- end -}}
+
 {{/* The watched namespaces, as a JSON list. */}}
 {{- define "genai-bridge.namespaces" -}}
 {{- .Values.discovery.namespaces | default (list .Release.Namespace) | toJson -}}

@@ -1,7 +1,7 @@
 {{/* The bridge's pod. It has no checksum of the configuration: a bridge reloads that, and a restart costs a gap. */}}
 {{- define "genai-bridge.pod" -}}
-{{- $secrets := .Values.secrets -}}
-{{- range append (values .Values.export.headerSecrets) .Values.export.keySecret -}}
+{{- $secrets := append .Values.secrets .Values.receiver.tlsSecret -}}
+{{- range concat (values .Values.export.headerSecrets) (list .Values.export.keySecret .Values.receiver.tokenSecret) -}}
 {{- $secrets = append $secrets .name -}}
 {{- end -}}
 {{- $secrets = compact $secrets | uniq | sortAlpha -}}
@@ -25,6 +25,9 @@ spec:
         - { name: NODE_NAME, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
       ports:
         - { name: status, containerPort: 9464 }
+        {{- if .Values.receiver.enabled }}
+        - { name: otlp, containerPort: 4319 }
+        {{- end }}
       livenessProbe: { httpGet: { path: /healthz, port: status }, timeoutSeconds: 5, failureThreshold: 6 }
       readinessProbe: { httpGet: { path: /readyz, port: status }, timeoutSeconds: 5, periodSeconds: 5 }
       resources: {{- toYaml .Values.resources | nindent 8 }}

@@ -4,6 +4,9 @@
 {{- if and .Values.export.keySecret (not .Values.export.vendor) }}
 {{- fail "export.keySecret is a vendor's key; set export.vendor, or use export.headerSecrets" }}
 {{- end }}
+{{- if and .Values.receiver.enabled (ne .Values.mode "single") }}
+{{- fail "the receiver needs mode=single: replicas that each get some of a target's scrapes would count it twice" }}
+{{- end }}
 {{- $keyless := list "" "signoz" "prometheus" }}
 {{- if not (or (has .Values.export.vendor $keyless) .Values.export.keySecret .Values.export.headerSecrets) }}
 {{- fail (printf "%s needs a key; put it in a Secret, and name that in export.keySecret" .Values.export.vendor) }}

@@ -25,7 +25,17 @@
 {{- range $name, $_ := .Values.mappings }}{{ $mappings = append $mappings (printf "mapping-%s" $name) }}{{ end }}
 {{- $_ := set $config "mappings" $mappings }}
 {{- $_ := set $config "export" $export }}
+{{- if include "genai-bridge.scrapes" . }}
 {{- $_ := set $config "discovery" (dict "kubernetes" $kubernetes "pod_labels" .Values.discovery.podLabels) }}
+{{- end }}
+{{- if .Values.receiver.enabled }}
+{{- $receive := dict "address" (printf "%s:4319" .Values.listenAddress) }}
+{{- with .Values.receiver.tokenSecret }}{{ $_ := set $receive "bearer_token" (dict "file" (printf $path .name .key)) }}{{ end }}
+{{- with .Values.receiver.tlsSecret }}
+{{- $_ := set $receive "tls" (dict "cert_file" (printf $path . "tls.crt") "key_file" (printf $path . "tls.key")) }}
+{{- end }}
+{{- $_ := set $config "receive" $receive }}
+{{- end }}
 {{- $_ := set $config "listen" (printf "%s:9464" .Values.listenAddress) }}
 {{- if include "genai-bridge.isDelta" . }}{{ $_ := set $config "state_dir" "/var/lib/genai-bridge" }}{{ end }}
 apiVersion: v1

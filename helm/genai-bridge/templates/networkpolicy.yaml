@@ -12,7 +12,7 @@ spec:
     - from: {{ toJson $own }}
     {{- with .Values.networkPolicy.ingressFrom }}
     - from: {{ toJson . }}
-      ports: [{ port: status }]
+      ports: [{ port: status }{{ if $.Values.receiver.enabled }}, { port: otlp }{{ end }}]
     {{- end }}
   {{- with .Values.networkPolicy.egress }}
   egress: {{- append . (dict "to" $own) | toYaml | nindent 4 }}

@@ -7,6 +7,7 @@ metadata: {{- include "genai-bridge.metadata" . | nindent 2 }}
 {{- $kind := .Values.discovery.clusterWide | ternary "ClusterRole" "Role" }}
 {{- /* Releases of one name in two namespaces may watch the same third. */}}
 {{- $name := printf "%s.%s" (include "genai-bridge.fullname" .) .Release.Namespace }}
+{{- if include "genai-bridge.scrapes" . }}
 {{- range $namespace := .Values.discovery.clusterWide | ternary (list "") $namespaces }}
 {{- $metadata := dict "name" $name "labels" (include "genai-bridge.labels" $ | fromYaml) }}
 {{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
@@ -23,4 +24,5 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }} }
 subjects:
   - { kind: ServiceAccount, name: {{ include "genai-bridge.fullname" $ }}, namespace: {{ $.Release.Namespace | quote }} }
+{{- end }}
 {{- end }}
