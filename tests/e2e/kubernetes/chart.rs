@@ -94,18 +94,32 @@ fn keys_come_from_secrets_and_mappings_from_values() {
 
 #[test]
 fn the_receiver_gets_a_service_and_a_token_and_scrapes_nothing() {
-    let (cluster, backend, engine) = (Cluster::start(), Backend::start(), Engine::showing("# TYPE vllm:generation_tokens_total counter\nvllm:generation_tokens_total 42\n"));
+    let (cluster, backend, engine) = (
+        Cluster::start(),
+        Backend::start(),
+        Engine::showing("# TYPE vllm:generation_tokens_total counter\nvllm:generation_tokens_total 42\n"),
+    );
     add_secret(&cluster, "senders", "token");
     let receiver = json!({ "enabled": true, "tokenSecret": { "name": "senders", "key": "token" } });
-    let release = Release::install(&cluster, json!({ "receiver": receiver, "export": { "endpoint": backend.url("grpc") } }));
+    let release =
+        Release::install(&cluster, json!({ "receiver": receiver, "export": { "endpoint": backend.url("grpc") } }));
     let service = cluster.get(&format!("/api/v1/namespaces/{HOME}/services/{NAME}-receiver"));
-    assert_eq!(service["spec"]["ports"][0]["targetPort"], release.pod("bridge-0")["spec"]["containers"][0]["ports"][1]["name"]);
+    assert_eq!(
+        service["spec"]["ports"][0]["targetPort"],
+        release.pod("bridge-0")["spec"]["containers"][0]["ports"][1]["name"]
+    );
 
     let address = crate::support::free_address().to_string();
-    let bridge = crate::support::Process::start(release.command(&cluster, "bridge-0", None).args(["--listen", "0", "--receive", &address]));
+    let bridge = crate::support::Process::start(release.command(&cluster, "bridge-0", None).args([
+        "--listen",
+        "0",
+        "--receive",
+        &address,
+    ]));
     assert!(bridge.wait_for_log("scraping").contains("0 targets every"));
     let mut sender = crate::support::run_bridge(&[&engine.url(), "--passthrough", "all", "--endpoint", &address]);
-    let _sender = crate::support::Process::start(sender.env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer hunter2"));
+    let _sender =
+        crate::support::Process::start(sender.env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer hunter2"));
     backend.wait_for_total(OUTPUT, 42.0);
 
     let several = helm_install(&cluster, &["--set", "receiver.enabled=true,mode=perNode"]);
