@@ -9,6 +9,8 @@ use crate::fleet::{Fleet, SERVER_NAME, Spec};
 use crate::sink::Sink;
 use crate::support::{Folder, Process, bridge, free_address};
 
+const RENAMING: &[&str] = &["metrics_transform", "metric_start_time", "batch"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Job {
     /// Only the families that give instruments.
@@ -23,6 +25,9 @@ pub enum Contender {
     Collector(Job),
     Vmagent(Job),
     BareFetch,
+    /// Behind a Collector that does the scraping.
+    ReceivingBridge(Job),
+    ReceivingCollector(Job),
 }
 
 pub struct Stage {
@@ -40,23 +45,16 @@ impl Contender {
     /// The process to measure comes first.
     pub fn start(self, stage: &Stage) -> Vec<Process> {
         let Stage { fleet, sink, folder, .. } = stage;
-        vec![match self {
-            Self::Bridge(job, flags) => {
-                let passthrough = if job == Job::Everything { "unmapped" } else { "none" };
-                let mut command =
-                    bridge(&["run", "--config", &folder.write("bridge.yaml", stage.bridge_settings().to_string())]);
-                Process::start(
-                    command.args(["--passthrough", passthrough]).args(flags).env("XDG_STATE_HOME", folder.path("")),
-                )
-            }
-            Self::Collector(job) => {
-                let receiver = json!({ "prometheus": { "config": stage.scrape_configuration(job) } });
-                stage.collector(
-                    "collector",
-                    receiver,
-                    &["metrics_transform", "metric_start_time", "batch"],
-                    sink.address,
-                )
+        let scraper = |job| json!({ "prometheus": { "config": stage.scrape_configuration(job) } });
+        let hop = free_address();
+        let subject = match self {
+            Self::Bridge(job, flags) => stage.bridge(job, stage.targets(), flags),
+            Self::ReceivingBridge(job) => stage.bridge(job, json!([]), &["--receive", &hop.to_string()]),
+            Self::Collector(job) => stage.collector("subject", scraper(job), RENAMING, sink.address),
+            Self::ReceivingCollector(_) => {
+                let receiver =
+                    json!({ "otlp": { "protocols": { "grpc": { "endpoint": hop, "max_recv_msg_size_mib": 16 } } } });
+                stage.collector("subject", receiver, RENAMING, sink.address)
             }
             Self::Vmagent(job) => Process::start(peer("vmagent").args([
                 format!(
@@ -74,7 +72,13 @@ impl Contender {
                     Command::new(std::env::current_exe().unwrap()).args(["--bare-fetch", &folder.write("urls", urls)]),
                 )
             }
-        }]
+        };
+        match self {
+            Self::ReceivingBridge(job) | Self::ReceivingCollector(job) => {
+                vec![subject, stage.collector("front", scraper(job), &["batch"], hop)]
+            }
+            _ => vec![subject],
+        }
     }
 }
 
@@ -103,16 +107,24 @@ fn renames() -> Vec<(String, String, bool)> {
 }
 
 impl Stage {
-    fn bridge_settings(&self) -> Value {
+    fn targets(&self) -> Value {
         let scheme = if self.spec.tls { "https" } else { "http" };
-        let tls = self.spec.tls.then(|| json!({ "ca_file": self.folder.write("ca.pem", self.fleet.authority.pem()), "server_name": SERVER_NAME }));
-        json!({
-            "targets": self.fleet.addresses.iter().map(|address| format!("{scheme}://{address}")).collect::<Vec<_>>(),
-            "defaults": { "tls": tls },
+        self.fleet.addresses.iter().map(|address| format!("{scheme}://{address}")).collect()
+    }
+
+    fn bridge(&self, job: Job, targets: Value, flags: &[&str]) -> Process {
+        let tls =
+            json!({ "ca_file": self.folder.write("ca.pem", self.fleet.authority.pem()), "server_name": SERVER_NAME });
+        let settings = json!({
+            "targets": targets,
+            "defaults": { "tls": self.spec.tls.then_some(tls) },
             "interval": format!("{}s", self.spec.interval().as_secs()),
+            "passthrough": if job == Job::Everything { "unmapped" } else { "none" },
             "listen": "127.0.0.1:0",
             "export": { "endpoint": self.sink.address },
-        })
+        });
+        let mut command = bridge(&["run", "--config", &self.folder.write("bridge.yaml", settings.to_string())]);
+        Process::start(command.args(flags).env("XDG_STATE_HOME", self.folder.path("")))
     }
 
     fn scrape_configuration(&self, job: Job) -> Value {

@@ -50,6 +50,12 @@ fn groups() -> Vec<(&'static str, Vec<Row>)> {
             ("vmagent", Contender::Vmagent(job), usual),
         ]
     };
+    let hops = |job| {
+        vec![
+            ("genai-bridge", Contender::ReceivingBridge(job), usual),
+            ("Collector", Contender::ReceivingCollector(job), usual),
+        ]
+    };
     let paths = vec![
         ("1,000 targets", plain, usual),
         ("10,000 targets", plain, Spec { targets: 10_000, ..usual }),
@@ -69,6 +75,8 @@ fn groups() -> Vec<(&'static str, Vec<Row>)> {
         ("mapped", [rivals(Job::Mapped), vec![("bare fetch", Contender::BareFetch, usual)]].concat()),
         ("everything", rivals(Job::Everything)),
         ("paths", paths),
+        ("receiver-mapped", hops(Job::Mapped)),
+        ("receiver-everything", hops(Job::Everything)),
     ]
 }
 

@@ -126,7 +126,7 @@ pub struct ExportSection {
     pub timeout: Option<Period>,
     /// No older point is sent. Default: 45m.
     pub max_age: Option<Period>,
-    /// Of one request, before compression. Default: 1MiB.
+    /// Of one request, before compression. Default: 512KiB.
     pub max_batch_bytes: Option<Size>,
     /// Default: 10000.
     #[schemars(range(min = 1))]

@@ -45,7 +45,7 @@ pub struct Caps {
 impl Default for Caps {
     fn default() -> Self {
         Self {
-            batch_bytes: 1 << 20,
+            batch_bytes: 512 << 10,
             batch_points: 10_000,
             queue_bytes: 16 << 20,
             max_age: Duration::from_secs(45 * 60),

@@ -10,7 +10,7 @@ use super::book::{Ledger, Style};
 use super::total::Total;
 use crate::otlp::Encoder;
 use crate::time::Nanos;
-use crate::translate::{Plan, Source};
+use crate::translate::{Input, Plan, Source};
 
 /// How many series that left the page are remembered for one target.
 const MAX_ABSENT: usize = 50_000;
@@ -23,10 +23,19 @@ impl Ledger {
     pub(super) fn bind(&mut self, plan: &Arc<Plan>, sees_births: bool, style: Style, now: Nanos, out: &mut Encoder) {
         let staying: HashSet<u64> = plan.streams.iter().map(|stream| stream.id).collect();
         self.end_gauges(|id| !staying.contains(&id), style, now, out);
+        self.end_mirrors();
         self.bind_baselines(plan, sees_births && self.last_good != 0 && !self.forgot_series);
         self.bind_totals(plan);
         self.present = plan.present.clone();
         self.plan = Some(plan.clone());
+    }
+
+    fn end_mirrors(&mut self) {
+        for (stream, total) in self.plan.iter().flat_map(|plan| &plan.streams).zip(&mut self.totals) {
+            if let Input::Counts(feeds) = &stream.input {
+                feeds.iter().for_each(|feed| total.keep_own_numbers(&self.baselines[feed.source]));
+            }
+        }
     }
 
     fn bind_baselines(&mut self, plan: &Plan, sees_births: bool) {

@@ -54,6 +54,14 @@ impl<'a> Inflow<'a> {
         self.adding().next().map(|source| (&self.round.sources[source], &self.round.changes[source]))
     }
 
+    /// The numbers of its source, if it has just one and takes that as it is.
+    pub fn only_source(&self) -> Option<&'a [f64]> {
+        match self.feeds {
+            [Feed { source, reading: Reading::Whole }] => Some(&self.round.baselines[*source].numbers),
+            _ => None,
+        }
+    }
+
     pub fn earliest_start(&self) -> Option<Nanos> {
         self.adding().map(|source| self.round.baselines[source].start).min()
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{BUCKETS, COUNT, Change, Event, SUM};
+use super::baseline::{BUCKETS, Baseline, COUNT, Change, Event, SUM};
 use super::book::Style;
 use super::round::{Inflow, Round, Share};
 use crate::exposition::Slot;
@@ -16,6 +16,8 @@ pub(super) struct Total {
     pub metric: u64,
     /// Laid out like a source's. Kept for cumulative points only.
     numbers: Box<[f64]>,
+    /// Its numbers are those of its only source, and are not kept a second time.
+    mirrors: bool,
     bounds_id: u64,
     start: Nanos,
     /// Of the last point or baseline.
@@ -46,9 +48,16 @@ impl Total {
         self.family != 0
     }
 
+    /// Before its sources change, which may leave it more than a mirror of `source`.
+    pub fn keep_own_numbers(&mut self, source: &Baseline) {
+        if std::mem::take(&mut self.mirrors) {
+            self.numbers = source.numbers.clone();
+        }
+    }
+
     /// Forgets the running total, so that the stream begins anew when it resumes.
     pub fn suspend(&mut self, now: Nanos) {
-        (self.numbers, self.time, self.successor) = (Box::default(), now, true);
+        (self.numbers, self.mirrors, self.time, self.successor) = (Box::default(), false, now, true);
     }
 
     pub fn write_level(
@@ -102,14 +111,7 @@ impl Total {
         if inflow.round.style.temporality == Temporality::Delta && inflow.form != Form::Summary {
             self.write_delta(inflow, change.time, sum, out);
         } else {
-            if self.begins_anew(inflow) {
-                self.begin(inflow, change.time, sum, out);
-            } else {
-                self.net(inflow, Self::share, sum);
-                self.numbers.iter_mut().zip(&*sum).for_each(|(total, increase)| *total += increase);
-            }
-            self.members = self.members.max(inflow.changes().count() as u32);
-            inflow.write(self.start, change.time, &self.numbers, out);
+            self.write_cumulative(inflow, change, sum, out);
         }
         self.time = change.time;
     }
@@ -128,6 +130,29 @@ impl Total {
         }
         let since = [self.time, inflow.round.last_good].into_iter().find(|since| *since != 0);
         inflow.write(since.or(inflow.earliest_start()).unwrap_or(time).max(inflow.round.not_before), time, sum, out);
+    }
+
+    fn write_cumulative(&mut self, inflow: &Inflow, change: &Change, sum: &mut Vec<f64>, out: &mut Encoder) {
+        let only_source = inflow.only_source();
+        if let Some(numbers) = only_source.filter(|_| self.mirrors && change.event == Event::Rose) {
+            return inflow.write(self.start, change.time, numbers, out);
+        }
+        if self.begins_anew(inflow) {
+            self.begin(inflow, change.time, sum, out);
+        } else {
+            self.net(inflow, Self::share, sum);
+            self.numbers.iter_mut().zip(&*sum).for_each(|(total, increase)| *total += increase);
+        }
+        self.members = self.members.max(inflow.changes().count() as u32);
+        inflow.write(self.start, change.time, &self.numbers, out);
+
+        // By their bits, because an absent sum is NaN.
+        let is_the_same =
+            |numbers: &[f64]| numbers.iter().map(|n| n.to_bits()).eq(self.numbers.iter().map(|n| n.to_bits()));
+        self.mirrors = only_source.is_some_and(is_the_same);
+        if self.mirrors {
+            self.numbers = Box::default();
+        }
     }
 
     fn begins_anew(&self, inflow: &Inflow) -> bool {

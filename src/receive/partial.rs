@@ -22,7 +22,7 @@ pub(super) enum Class {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Entry {
     pub class: Class,
-    pub text: String,
+    pub text: Box<str>,
     pub samples: u64,
 }
 
@@ -58,7 +58,7 @@ pub(super) struct Partial {
     pub report: ScraperReport,
     report_series: u8,
     /// Of all families, wanted or not.
-    samples: u64,
+    pub samples: u64,
     /// Points with a start time, each of which may have been a `_created` line.
     starts: u64,
     /// Requests to forward if the sender turns out to be no engine.

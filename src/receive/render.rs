@@ -1,22 +1,41 @@
 //! Writes OTLP points back as the lines of the page that they came from.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 
-use crate::otlp::common::KeyValue;
-use crate::otlp::{AnyPoint, Value};
+use super::partial::Class;
+use crate::exposition::{Wanted, canonical};
+use crate::otlp::common::{AnyValue, KeyValue, any_value};
+use crate::otlp::{AnyPoint, FlatPoint, Nature, Value};
 use crate::time::Nanos;
+use crate::translate::unit_word;
 
-/// Names are always quoted, because OTLP allows any character in them.
-pub(super) fn declaration(name: &str, kind: &str) -> String {
-    let mut line = String::with_capacity(name.len() + 24);
-    line.push_str("# TYPE \"");
-    escape(name, &mut line);
-    line.extend(["\" ", kind, "\n"]);
-    line
+/// Declares the point's family, with its help and unit if `describe`. Gives its name on the page.
+pub(super) fn family<'a>(
+    flat: &'a FlatPoint,
+    named: &Wanted,
+    describe: bool,
+    out: &mut String,
+) -> (Cow<'a, str>, Class) {
+    let metric = &flat.metric;
+    // A scraper may have trimmed the unit off the name.
+    let with_unit = unit_word(&metric.unit).map(|word| format!("{}_{word}", metric.name));
+    let name = with_unit.filter(|name| named.includes(&canonical(name))).map_or(Cow::from(&metric.name), Cow::from);
+    let (kind, class) = match (&flat.point, flat.nature()) {
+        (AnyPoint::Histogram(_), _) => ("histogram", Class::Count),
+        (AnyPoint::Summary(_), _) => ("summary", Class::Count),
+        (_, Nature::Cumulative) => ("counter", Class::Count),
+        _ => ("gauge", if name.ends_with("_created") { Class::Created } else { Class::Level }),
+    };
+    metadata("TYPE", &name, kind, out);
+    if describe {
+        metadata("HELP", &name, &metric.description, out);
+        metadata("UNIT", &name, &metric.unit, out);
+    }
+    (name, class)
 }
 
-/// `keyword` is `HELP` or `UNIT`.
-pub(super) fn metadata(keyword: &str, name: &str, text: &str, out: &mut String) {
+/// Names are always quoted, because OTLP allows any character in them.
+fn metadata(keyword: &str, name: &str, text: &str, out: &mut String) {
     if !text.is_empty() {
         out.extend(["# ", keyword, " \""]);
         escape(name, out);
@@ -27,21 +46,22 @@ pub(super) fn metadata(keyword: &str, name: &str, text: &str, out: &mut String) 
 }
 
 /// Each label with a comma before it, sorted.
-pub(super) fn labels(attributes: &[KeyValue]) -> String {
-    let mut sorted: Vec<_> = attributes.iter().collect();
-    sorted.sort_by_key(|attribute| &attribute.key);
-    let mut text = String::with_capacity(192);
-    for attribute in sorted {
-        text.push_str(",\"");
-        escape(&attribute.key, &mut text);
-        text.push_str("\"=\"");
-        match Value::of(attribute) {
-            Some(Value::Text(value)) => escape(&value, &mut text),
-            other => escape(&other.map(|value| value.to_string()).unwrap_or_default(), &mut text),
-        }
-        text.push('"');
+pub(super) fn labels(attributes: &[KeyValue], out: &mut String) {
+    if !attributes.is_sorted_by_key(|attribute| &attribute.key) {
+        let mut sorted = attributes.to_vec();
+        sorted.sort_by(|a, b| a.key.cmp(&b.key));
+        return labels(&sorted, out);
     }
-    text
+    for attribute in attributes {
+        out.push_str(",\"");
+        escape(&attribute.key, out);
+        out.push_str("\"=\"");
+        match &attribute.value {
+            Some(AnyValue { value: Some(any_value::Value::StringValue(text)) }) => escape(text, out),
+            _ => escape(&Value::of(attribute).map(|value| value.to_string()).unwrap_or_default(), out),
+        }
+        out.push('"');
+    }
 }
 
 pub(super) fn samples(name: &str, labels: &str, point: &AnyPoint, start: Option<Nanos>, out: &mut String) {
@@ -49,13 +69,14 @@ pub(super) fn samples(name: &str, labels: &str, point: &AnyPoint, start: Option<
         out.push_str("{\"");
         escape(name, out);
         out.extend([suffix, "\"", labels]);
-        // Writing to a string cannot fail.
-        let _ = bound.map(|(label, bound)| write!(out, ",{label}=\"{bound}\""));
-        let _ = if value == (value as i64) as f64 {
-            writeln!(out, "}} {}", value as i64)
-        } else {
-            writeln!(out, "}} {value:e}")
-        };
+        if let Some((label, bound)) = bound {
+            out.push_str(label);
+            number(bound, out);
+            out.push('"');
+        }
+        out.push_str("} ");
+        number(value, out);
+        out.push('\n');
     };
     match point {
         AnyPoint::Histogram(histogram) => {
@@ -65,14 +86,14 @@ pub(super) fn samples(name: &str, labels: &str, point: &AnyPoint, start: Option<
             let mut running = 0.0;
             for (bound, count) in bounds.zip(counts) {
                 running += *count as f64;
-                sample(name, "_bucket", Some(("le", bound)), running);
+                sample(name, "_bucket", Some((",le=\"", bound)), running);
             }
         }
         AnyPoint::Summary(summary) => {
             summary
                 .quantile_values
                 .iter()
-                .for_each(|each| sample(name, "", Some(("quantile", each.quantile)), each.value));
+                .for_each(|each| sample(name, "", Some((",quantile=\"", each.quantile)), each.value));
         }
         AnyPoint::Number(_) | AnyPoint::Exponential(_) => {}
     }
@@ -91,6 +112,14 @@ pub(super) fn sample_count(point: &AnyPoint) -> u64 {
         AnyPoint::Number(_) | AnyPoint::Exponential(_) => return 1,
     };
     parts as u64 + 1 + u64::from(point.sum().is_some())
+}
+
+fn number(value: f64, out: &mut String) {
+    if value == (value as i64) as f64 {
+        out.push_str(itoa::Buffer::new().format(value as i64));
+    } else {
+        out.push_str(ryu::Buffer::new().format(value));
+    }
 }
 
 fn escape(text: &str, out: &mut String) {

@@ -10,11 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::partial::{Class, Entry, Partial};
 use super::render;
 use crate::exposition::{Wanted, canonical};
-use crate::otlp::proto::metric::Data;
 use crate::otlp::{AnyPoint, FlatPoint, Nature};
 use crate::pipeline::Export;
 use crate::time::{Nanos, SECOND};
-use crate::translate::{stable_id, unit_word};
+use crate::translate::stable_id;
 
 /// How long a scrape stays open after its latest piece: if it has all that the one before had, if there is no
 /// telling, and if it is known to lack something. A batch processor may hold the rest back for its timeout.
@@ -38,7 +37,7 @@ struct Known {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Sender {
-    /// `None` until its first scrape is closed.
+    /// `None` until a scrape with some samples is closed.
     pub is_engine: Option<bool>,
     open: BTreeMap<Nanos, Partial>,
     known: BTreeMap<u64, Known>,
@@ -58,6 +57,7 @@ pub(super) struct Closed {
     /// `None` for a failed scrape.
     pub page: Option<String>,
     pub is_whole: bool,
+    pub has_samples: bool,
     /// A series that is new to us may be an old one whose earlier points never came.
     pub may_have_missed: bool,
     pub originals: Vec<Export>,
@@ -82,45 +82,29 @@ impl Sender {
 
     /// `named` are the families that mappings name, and `wanted` those to write out.
     pub fn add(&mut self, points: &[FlatPoint], named: &Wanted, wanted: &Wanted, now: Nanos) {
-        for points in points
-            .chunk_by(|a, b| std::sync::Arc::ptr_eq(&a.metric, &b.metric))
-            .filter(|points| fits_a_page(&points[0]))
-        {
-            let metric = &points[0].metric;
-            // A scraper may have trimmed the unit off the name.
-            let with_unit = unit_word(&metric.unit).map(|word| format!("{}_{word}", metric.name));
-            let name = with_unit.as_ref().filter(|name| named.includes(&canonical(name))).unwrap_or(&metric.name);
-            let (kind, class) = match (&metric.data, points[0].nature()) {
-                (Some(Data::Histogram(_)), _) => ("histogram", Class::Count),
-                (Some(Data::Summary(_)), _) => ("summary", Class::Count),
-                (_, Nature::Cumulative) => ("counter", Class::Count),
-                _ => ("gauge", if name.ends_with("_created") { Class::Created } else { Class::Level }),
-            };
-            let is_wanted = wanted.includes(canonical(name).trim_end_matches("_created"));
-            let mut declaration = render::declaration(name, kind);
-            if matches!(wanted, Wanted::All) {
-                render::metadata("HELP", name, &metric.description, &mut declaration);
-                render::metadata("UNIT", name, &metric.unit, &mut declaration);
-            }
-
-            let family = stable_id([name]);
+        let (mut labels, mut text) = (String::with_capacity(512), String::with_capacity(8192));
+        let metrics = points.chunk_by(|a, b| std::sync::Arc::ptr_eq(&a.metric, &b.metric));
+        for points in metrics.filter(|points| fits_a_page(&points[0])) {
+            text.clear();
+            let (name, class) = render::family(&points[0], named, matches!(wanted, Wanted::All), &mut text);
+            let (declared, is_wanted) = (text.len(), wanted.includes(canonical(&name).trim_end_matches("_created")));
             for FlatPoint { point, .. } in points {
                 let start = self.true_start(point).filter(|_| class == Class::Count);
                 let (value, samples) = (point.has_value().then(|| point.value()), render::sample_count(point));
                 let partial = self.open.entry(point.time()).or_default();
                 partial.arrived = now;
-                partial.count(name, value, samples, start.is_some());
+                partial.count(&name, value, samples, start.is_some());
                 if is_wanted {
-                    let (labels, mut text) = (render::labels(point.attributes()), declaration.clone());
-                    value.inspect(|_| render::samples(name, &labels, point, start, &mut text));
-                    let class = value.map_or(Class::Ended, |_| class);
-                    partial.entries.insert(stable_id([name, &labels]), Entry { class, text, samples });
+                    labels.clear();
+                    text.truncate(declared);
+                    render::labels(point.attributes(), &mut labels);
+                    value.inspect(|_| render::samples(&name, &labels, point, start, &mut text));
+                    let entry =
+                        Entry { class: value.map_or(Class::Ended, |_| class), text: text.as_str().into(), samples };
+                    partial.entries.insert(stable_id([&*name, &labels]), entry);
                 } else if class != Class::Created && value.is_some() {
-                    partial.entries.entry(family).or_insert_with(|| Entry {
-                        class: Class::Level,
-                        text: declaration.clone(),
-                        samples: 0,
-                    });
+                    let declaration = || Entry { class: Class::Level, text: text.as_str().into(), samples: 0 };
+                    partial.entries.entry(stable_id([&*name])).or_insert_with(declaration);
                 }
             }
         }
@@ -167,18 +151,16 @@ impl Sender {
             partial.entries.iter().filter(|(id, entry)| entry.class == Class::Count && !self.known.contains_key(id));
         let unknown_samples: u64 = unknown.map(|(_, entry)| entry.samples).sum();
         let may_have_missed = is_late || partial.report.added.map_or(!is_whole, |added| unknown_samples > added);
-        let originals = std::mem::take(&mut partial.originals);
+        let (originals, has_samples) = (std::mem::take(&mut partial.originals), partial.samples > 0);
         let has_counts = partial.entries.values().any(|entry| entry.class == Class::Count);
         if is_late && !has_counts {
-            return Some(Closed { time: None, page: None, is_whole, may_have_missed, originals });
+            return Some(Closed { time: None, page: None, is_whole, has_samples, may_have_missed, originals });
         }
 
         let page = (!partial.has_failed()).then(|| self.page(&partial, is_whole));
         for (id, Entry { class, text, .. }) in partial.entries {
-            self.known.insert(
-                id,
-                Known { time, class, text: if class == Class::Level { text.into() } else { Box::default() } },
-            );
+            self.known
+                .insert(id, Known { time, class, text: if class == Class::Level { text } else { Box::default() } });
         }
         if page.is_none() {
             self.known.values_mut().for_each(|known| known.class = Class::Ended);
@@ -186,18 +168,18 @@ impl Sender {
         self.has_added_up |= adds_up && page.is_some();
         self.closed = self.closed.max(time);
         self.known.retain(|_, known| known.time.saturating_add(SERIES_MEMORY) > time);
-        Some(Closed { time: Some(time), page, is_whole, may_have_missed, originals })
+        Some(Closed { time: Some(time), page, is_whole, has_samples, may_have_missed, originals })
     }
 
     /// A scrape that lacks a piece keeps the gauges of the one before: a sum over some of the ranks would be wrong.
     fn page(&self, partial: &Partial, is_whole: bool) -> String {
         let is_used =
             |entry: &&Entry| entry.class != Class::Ended && !(entry.class == Class::Created && partial.has_starts());
-        let fresh = partial.entries.values().filter(is_used).map(|entry| entry.text.as_str());
+        let fresh = partial.entries.values().filter(is_used).map(|entry| &*entry.text);
         let lasts = |(id, known): &(&u64, &Known)| {
             !is_whole && known.class == Class::Level && known.time >= self.closed && !partial.entries.contains_key(id)
         };
-        fresh.chain(self.known.iter().filter(lasts).map(|(_, known)| &*known.text)).collect()
+        fresh.chain(self.known.iter().filter(lasts).map(|(_, known)| &*known.text)).collect::<Vec<_>>().concat()
     }
 
     fn has_all_known(&self, partial: &Partial) -> bool {

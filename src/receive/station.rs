@@ -189,7 +189,7 @@ impl Station {
     }
 
     fn enter(&mut self, closed: Closed, workshop: &mut Workshop) {
-        let Closed { time, page, is_whole, may_have_missed, originals } = closed;
+        let Closed { time, page, is_whole, has_samples, may_have_missed, originals } = closed;
         let Workshop { pipeline, delivery, witness, .. } = workshop;
         let mut outcome = None;
         if let Some(time) = time {
@@ -212,7 +212,8 @@ impl Station {
                     Err("the sender's scrape failed; see its log".into()),
                 ),
             };
-            self.sender.is_engine = Some(is_engine || self.sender.is_engine == Some(true));
+            // `None` is the least and `Some(true)` the greatest: what was once an engine stays one.
+            self.sender.is_engine = self.sender.is_engine.max(has_samples.then_some(is_engine));
             outcome = Some((export, result));
         }
         match (self.sender.is_engine, outcome) {

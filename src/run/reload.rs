@@ -11,7 +11,7 @@ use crate::config::{Environment, Flags, Settings};
 use crate::discovery::{FileVersion, file_version};
 use crate::mapping::files_in;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 type Versions = Vec<(PathBuf, FileVersion)>;
 

@@ -25,7 +25,7 @@ use crate::time::{self, Nanos};
 
 /// The SDK's default of 2,000 series for an instrument is too few for a large fleet. It reserves room for
 /// this many until the first collection.
-const MAX_SERIES: usize = 100_000;
+const MAX_SERIES: usize = 28_000;
 /// Below every destination's cap, so that no request has to be decoded and split.
 const POINTS_AT_ONCE: usize = 1_000;
 
