@@ -12,6 +12,9 @@ SECTIONS {
     *(.text.*genai_bridge3top* .text.*genai_bridge..top* .text.*genai_bridge4demo* .text.*genai_bridge..demo* .text.*tonic*)
     /* The receiver, and JSON */
     *(.text.*genai_bridge7receive* .text.*genai_bridge..receive* .text.*2h26server* .text.*h2..server* .text.*opentelemetry_proto*serde*)
+    /* Diagnostics */
+    *(.text.*fmt..Debug* .text.*5Debug3fmt* .text.*error..Error* .text.*gimli* .text.*rustc_demangle* .text.*miniz* .text.*strsim*)
+    *(.text.*3cli7inspect* .text.*3cli9translate* .text.*3cli5check* .text.*3cli5pages* .text.*3cli5table* .text.*glob*)
     /* TLS, zstd and other encodings */
     *(.text.*rustls* .text.*webpki* .text.*aws_lc* .text.*ZSTD* .text.*HUF* .text.*FSE* .text.*encoding_rs*)
     *aws_lc*:*(.text .text.*)

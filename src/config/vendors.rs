@@ -67,6 +67,6 @@ pub struct Key {
     pub optional: bool,
 }
 
-pub fn vendors() -> Result<IndexMap<String, Vendor>, serde_saphyr::Error> {
-    serde_saphyr::from_str(include_str!("vendors.yaml"))
+pub fn vendors() -> anyhow::Result<IndexMap<String, Vendor>> {
+    crate::yaml::built_in(include_str!("vendors.yaml"))
 }

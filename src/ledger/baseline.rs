@@ -17,7 +17,7 @@ pub(super) struct Baseline {
     pub id: u64,
     /// Empty until the first good reading.
     pub numbers: Box<[f64]>,
-    bounds_id: u64,
+    bounds_id: u32,
     /// The start that the page gave, believable or not.
     stated_start: Nanos,
     /// The start that points carry.

@@ -61,7 +61,7 @@ impl Ledger {
     }
 
     fn bind_totals(&mut self, plan: &Plan) {
-        let exported: HashSet<u64> = self.totals.iter().map(|total| total.metric).collect();
+        let exported: HashSet<u32> = self.totals.iter().map(|total| total.metric).collect();
         let mut known: HashMap<_, _> =
             std::mem::take(&mut self.totals).into_iter().map(|total| (total.id, total)).collect();
         for metric in &plan.metrics {

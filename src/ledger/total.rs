@@ -13,21 +13,21 @@ use crate::translate::Stream;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Total {
     pub id: u64,
-    pub metric: u64,
+    pub metric: u32,
     /// Laid out like a source's. Kept for cumulative points only.
     numbers: Box<[f64]>,
     /// Its numbers are those of its only source, and are not kept a second time.
     mirrors: bool,
-    bounds_id: u64,
+    bounds_id: u32,
     start: Nanos,
     /// Of the last point or baseline.
     pub time: Nanos,
     /// The family that last counted for it, when that was, and when an alias last did.
-    family: u64,
+    family: u32,
     counted: Nanos,
     switched: Nanos,
     /// Zeros that there was nothing to subtract from yet.
-    owed_zeros: f64,
+    owed_zeros: u32,
     /// A sum that came ahead of its count.
     early_sum: f64,
     /// The most sources that it has had at once.
@@ -39,7 +39,7 @@ pub(super) struct Total {
 }
 
 impl Total {
-    pub fn new(id: u64, metric: u64, successor: bool) -> Self {
+    pub fn new(id: u64, metric: u32, successor: bool) -> Self {
         Self { id, metric, successor, ..Self::default() }
     }
 
@@ -99,11 +99,12 @@ impl Total {
     pub fn write_count(&mut self, inflow: &Inflow, sum: &mut Vec<f64>, out: &mut Encoder) {
         let Some((source, change)) = inflow.lead() else {
             // Zeros that were counted now are subtracted when the histogram is back.
-            self.owed_zeros += inflow.gather(|change| self.share(change), sum);
+            self.owed_zeros = self.owed_zeros.saturating_add(inflow.gather(|change| self.share(change), sum) as u32);
             return;
         };
         if self.family == 0 || change.counts() {
-            if std::mem::replace(&mut self.family, source.family) != source.family {
+            let family = source.family as u32 | 1;
+            if std::mem::replace(&mut self.family, family) != family {
                 self.switched = self.counted;
             }
             self.counted = change.time;
@@ -167,7 +168,7 @@ impl Total {
         let Round { last_good, last_attempt, not_before, .. } = *inflow.round;
         let continuing = inflow.changes().any(|change| change.event == Event::Rose);
         let past_is_exported = continuing && (self.successor || self.time != 0);
-        self.owed_zeros = 0.0;
+        self.owed_zeros = 0;
         let share = |total: &Self, change: &Change| match past_is_exported
             && change.event != (Event::First { from_zero: false })
         {
@@ -200,13 +201,13 @@ impl Total {
 
     /// Gathers the shares in `sum`, less as many zeros as their bucket has.
     fn net(&mut self, inflow: &Inflow, share: impl Fn(&Self, &Change) -> Share, sum: &mut Vec<f64>) {
-        self.owed_zeros += inflow.gather(|change| share(self, change), sum);
-        if self.owed_zeros > 0.0 && inflow.form == Form::Histogram {
+        let zeros = f64::from(self.owed_zeros) + inflow.gather(|change| share(self, change), sum);
+        if zeros > 0.0 && inflow.form == Form::Histogram {
             let bucket = BUCKETS + inflow.stream.bounds.partition_point(|bound| *bound < 0.0);
-            let taken = self.owed_zeros.min(sum[bucket]);
+            let taken = zeros.min(sum[bucket]);
             sum[bucket] -= taken;
             sum[COUNT] -= taken;
-            self.owed_zeros -= taken;
+            self.owed_zeros = (zeros - taken) as u32;
         }
     }
 }

@@ -81,7 +81,7 @@ pub(super) fn finish(mut drafts: Vec<MetricDraft>, options: &Options, plan: &mut
         }
         let scope = scopes.entry(scope).or_insert_with_key(Scope::bytes).clone();
         let bytes = MetricBytes::new(description, scope);
-        plan.metrics.push(Metric { id: metric_id, bytes, streams: first..plan.streams.len() });
+        plan.metrics.push(Metric { id: metric_id as u32, bytes, streams: first..plan.streams.len() });
     }
 }
 
@@ -140,8 +140,8 @@ fn feed(term: &Term, verbatim: bool, sources: &mut Vec<Source>, index: &mut Hash
     Feed { source, reading: term.reading }
 }
 
-fn bounds_id(form: Form, bounds: &[f64]) -> u64 {
-    stable_id(bounds.iter().map(|bound| bound.to_le_bytes()).chain([(form as u64).to_le_bytes()]))
+fn bounds_id(form: Form, bounds: &[f64]) -> u32 {
+    stable_id(bounds.iter().map(|bound| bound.to_le_bytes()).chain([(form as u64).to_le_bytes()])) as u32
 }
 
 /// Only bounds that every term has can be kept, or counts would have to be guessed.

@@ -70,7 +70,7 @@ pub struct Source {
     pub form: Form,
     pub replicas: Box<[Replica]>,
     pub bounds: Arc<[f64]>,
-    pub bounds_id: u64,
+    pub bounds_id: u32,
     /// Passed through, so its samples' timestamps and exemplars count.
     pub verbatim: bool,
 }
@@ -83,7 +83,7 @@ pub struct Replica {
 }
 
 pub struct Metric {
-    pub id: u64,
+    pub id: u32,
     pub bytes: MetricBytes,
     pub streams: Range<usize>,
 }
@@ -96,7 +96,7 @@ pub struct Stream {
     pub scale: f64,
     /// Some of the bounds that all its sources have, unscaled.
     pub bounds: Arc<[f64]>,
-    pub bounds_id: u64,
+    pub bounds_id: u32,
     /// Passed through, so its samples' timestamps and exemplars count.
     pub verbatim: bool,
 }

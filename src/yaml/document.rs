@@ -20,6 +20,13 @@ pub fn schema_for<T: JsonSchema>() -> Value {
     schemars::generate::SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<T>().to_value()
 }
 
+/// A data file that is compiled in, and so needs no diagnostics.
+pub fn built_in<T: DeserializeOwned>(text: &str) -> anyhow::Result<T> {
+    // By way of the tree, so that the binary holds the YAML deserialiser once and not once for each type.
+    let root = serde_saphyr::from_str_with_options::<Option<Node>>(text, Default::default())?;
+    Ok(serde_json::from_value(root.map(|root| root.value.to_json()).unwrap_or_default())?)
+}
+
 pub struct Document {
     name: String,
     text: String,

@@ -10,5 +10,5 @@ mod scalars;
 mod tree;
 
 pub use diagnostic::{Diagnostic, Mistakes};
-pub use document::{Document, schema_for};
+pub use document::{Document, built_in, schema_for};
 pub use scalars::{OneOrMany, Period, Size};

@@ -10,7 +10,7 @@ use crate::mapping::{Role, matches_pattern};
 
 /// A unit test shows that the file can be read.
 pub static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("kinds.yaml")).unwrap_or_default());
+    LazyLock::new(|| crate::yaml::built_in(include_str!("kinds.yaml")).unwrap_or_default());
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
