@@ -28,6 +28,7 @@ landmarks:
   prefill_effective_tokens_total: { since: 0.5.18 }
 # Before 1.0.1 this answer holds the API key. Only the field named here is ever kept.
 ask_release: { path: /get_server_info, field: /version }
+ask_model: { path: /v1/models, field: /data/0/id }
 hints:
   404: SGLang needs --enable-metrics
   200: SGLang 0.4 shows nothing before its first request

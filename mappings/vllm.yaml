@@ -50,6 +50,7 @@ landmarks:
   request_num_preemptions: { since: 0.30.0 }
   prompt_tokens_cached_by_source_total: { since: 0.32.0 }
 ask_release: { path: /version, field: /version }
+ask_model: { path: /v1/models, field: /data/0/id }
 hints:
   200: vLLM leaves its families out with --disable-log-stats
 never_pass: lora_requests_info # it gains a series for every combination of adapters

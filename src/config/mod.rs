@@ -2,9 +2,12 @@
 
 mod destination;
 mod discovery;
+mod endpoint;
 mod environment;
 mod file;
 mod flags;
+mod headers;
+mod preset;
 mod receive;
 mod settings;
 mod sources;

@@ -8,11 +8,12 @@ use std::time::Duration;
 use etcetera::BaseStrategy;
 use tracing::warn;
 
-use super::destination::{Preset, destination, style};
+use super::destination::{destination, style};
 use super::discovery::{allocator, discovery_sources};
 use super::environment::Environment;
 use super::file::ConfigFile;
 use super::flags::{Flags, TranslationFlags};
+use super::preset::Preset;
 use super::receive::terms;
 use super::sources::{Origin, Sources, first};
 use super::targets::{TargetDefaults, targets};

@@ -1,34 +1,22 @@
-//! Drives the outbox: stores what is to be sent, sends it, and waits between attempts.
+//! The outbox as the bridge's parts share it, and its way into the store.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
-use tracing::{error, info, warn};
+use tokio::time::{Instant, sleep};
 
-use super::destination::{Destination, Protocol};
+use super::destination::Destination;
 use super::outbox::{Counts, Outbox, Snapshot};
-use super::parcel::Parcel;
 use super::sink::Sink;
-use super::transport::{Reply, Transport};
-use super::verdict::Verdict;
 use crate::ledger::Ledger;
-use crate::log::Repeats;
-use crate::net::without_secrets;
 use crate::pipeline::Export;
 use crate::store::{Changes, RecordKey, Records, Shelf, Standing, Store};
 use crate::sync::locked;
 use crate::time::{self, Nanos};
 
-/// How long a batch waits to grow.
-const LINGER: Duration = Duration::from_millis(800);
 /// How long a scrape may stay unstored while the destination keeps the sender busy.
 const STORE_DELAY: Duration = Duration::from_secs(1);
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
-/// Long enough for every refused point to be replaced by a later one.
-const AFTER_REFUSAL: Duration = Duration::from_millis(1100);
 
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Health {
@@ -42,20 +30,20 @@ pub struct Health {
     pub store_works: Option<bool>,
 }
 
-struct State {
-    destination: Arc<Destination>,
-    outbox: Outbox,
+pub(super) struct State {
+    pub destination: Arc<Destination>,
+    pub outbox: Outbox,
     /// Changed since the last commit. They are stored with the points that they led to, or not at all.
     records: Records,
     last_commit: Instant,
-    closing: bool,
-    health: Health,
+    pub closing: bool,
+    pub health: Health,
 }
 
 pub struct Delivery {
-    state: Mutex<State>,
+    pub(super) state: Mutex<State>,
     store: Option<Arc<tokio::sync::Mutex<Store>>>,
-    has_work: Notify,
+    pub(super) has_work: Notify,
     has_changes: Notify,
 }
 
@@ -172,134 +160,5 @@ impl Delivery {
                 self.commit().await;
             }
         }
-    }
-
-    async fn keep_sending(&self) {
-        let mut transport = Transport::new(locked(&self.state).destination.clone());
-        let (mut failures, mut repeats) = (0, Repeats::default());
-        while self.wait_for_batch(failures > 0).await {
-            let (batch, destination, expired) = {
-                let mut state = locked(&self.state);
-                let before = state.outbox.counts().expired;
-                (
-                    state.outbox.begin_attempt(time::now()),
-                    state.destination.clone(),
-                    state.outbox.counts().expired - before,
-                )
-            };
-            if expired > 0 {
-                error!("dropped {expired} delta points whose request got no answer and is now too old to send again");
-            }
-            let Some(batch) = batch else { continue };
-            if !Arc::ptr_eq(&destination, &transport.destination) {
-                transport = Transport::new(destination);
-            }
-            let mut reply = match self.commit().await != Standing::Stuck {
-                true => transport.send(&batch.bytes).await,
-                false => {
-                    Reply { verdict: Verdict::Busy { wait: None }, detail: "held back until the store works".into() }
-                }
-            };
-            reply.verdict = locked(&self.state).outbox.settle(reply.verdict, time::now());
-            // The sooner the store knows the fate, the less a crash can repeat.
-            self.commit().await;
-
-            let wait = match reply.verdict {
-                Verdict::Accepted { .. } | Verdict::Invalid | Verdict::TooLarge => None,
-                Verdict::Busy { wait } | Verdict::Unknown { wait } => Some(wait.unwrap_or_default()),
-                Verdict::Refused => Some(AFTER_REFUSAL),
-            };
-            self.report(&transport.destination, &batch, &reply, &mut repeats);
-            failures = wait.map_or(0, |_| failures + 1);
-            if let Some(wait) = wait {
-                self.back_off(wait, failures).await;
-            }
-        }
-    }
-
-    /// False once closed with nothing left.
-    async fn wait_for_batch(&self, overdue: bool) -> bool {
-        let look = || {
-            let state = locked(&self.state);
-            (state.outbox.is_empty(), state.closing, state.outbox.has_full_batch())
-        };
-        while let (true, closing, _) = look() {
-            if closing {
-                return false;
-            }
-            self.has_work.notified().await;
-        }
-        let fill = async {
-            while let (_, false, false) = look() {
-                self.has_work.notified().await;
-            }
-        };
-        // Running out of time is the usual way on.
-        let _ = timeout(if overdue { Duration::ZERO } else { LINGER }, fill).await;
-        true
-    }
-
-    /// Waits as long as the destination asked, and then a growing time that a shutdown cuts short.
-    async fn back_off(&self, asked: Duration, failures: u32) {
-        let longest = FIRST_BACKOFF.saturating_mul(1 << (failures - 1).min(16)).min(LONGEST_BACKOFF);
-        let jittered = longest.mul_f64(0.5 + fastrand::f64() / 2.0);
-        let shortest = jittered.min(FIRST_BACKOFF);
-        sleep(asked + shortest).await;
-        let closed = async {
-            while !locked(&self.state).closing {
-                self.has_work.notified().await;
-            }
-        };
-        let _ = timeout(jittered - shortest, closed).await;
-    }
-
-    fn report(&self, destination: &Destination, batch: &Parcel, reply: &Reply, repeats: &mut Repeats) {
-        let Reply { verdict, detail } = reply;
-        let place = || without_secrets(&destination.url);
-        let protocol =
-            if destination.protocol == Protocol::Grpc { "gRPC, usually port 4317" } else { "HTTP, usually port 4318" };
-        let (kind, problem) = match verdict {
-            Verdict::Accepted { rejected: 0 } if detail.is_empty() => ("", None),
-            Verdict::Accepted { rejected: 0 } => ("warning", Some(format!("accepted with a warning: {detail}"))),
-            Verdict::Accepted { rejected } => {
-                ("rejected", Some(format!("{rejected} points were rejected as invalid and are dropped: {detail}")))
-            }
-            Verdict::Invalid => (
-                "rejected",
-                Some(format!(
-                    "{} points were rejected as invalid and are dropped ({detail}); check --temporality and --vendor",
-                    batch.points
-                )),
-            ),
-            Verdict::TooLarge if detail.is_empty() => return,
-            Verdict::TooLarge => (
-                "size",
-                Some(format!(
-                    "a request was too large ({detail}); splitting it. Set export.max_batch_bytes lower to avoid this"
-                )),
-            ),
-            Verdict::Busy { .. } | Verdict::Unknown { .. } => (
-                "outage",
-                Some(format!(
-                    "{detail}; keeping the points and retrying. Check --endpoint, and that it speaks OTLP over {protocol}"
-                )),
-            ),
-            Verdict::Refused => (
-                "refused",
-                Some(format!(
-                    "refused ({detail}); keeping the totals until that is put right. Check the key, the endpoint's path, --protocol and --compression"
-                )),
-            ),
-        };
-        if let Some(problem) = problem.as_ref().filter(|_| repeats.is_news(kind)) {
-            warn!("export to {}: {problem}", place());
-        }
-        let accepted = matches!(verdict, Verdict::Accepted { .. });
-        if accepted && repeats.settle(&["outage", "refused"]) {
-            info!("export to {} works again", place());
-        }
-        let health = &mut locked(&self.state).health;
-        health.failed_requests += u64::from(!accepted);
-        health.error = problem.filter(|_| !accepted);
     }
 }

@@ -9,6 +9,7 @@ mod destination;
 mod merge;
 mod outbox;
 mod parcel;
+mod sending;
 mod sink;
 mod sum;
 mod transport;

@@ -123,6 +123,20 @@ fn addresses_come_from_the_preset_and_the_site_not_from_a_stray_variable() {
 }
 
 #[test]
+fn the_key_of_an_overridden_endpoint_does_not_reach_the_vendor() {
+    let mut flags = Flags { state_dir: Some("unused".into()), ..Flags::default() };
+    flags.export.vendor = Some("newrelic".into());
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_HEADERS", "API-Key=k,authorization=other"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://localhost:1"),
+    ];
+    let environment: Environment =
+        variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let headers = Settings::load(&flags, &environment).unwrap().destination.headers;
+    assert_eq!(headers.iter().map(|header| header.name.as_str()).collect::<Vec<_>>(), ["api-key"]);
+}
+
+#[test]
 fn what_a_vendor_would_lose_is_refused() {
     let refusal =
         |arguments: &[&str]| finish(bridge(&["check", "--state-dir", "unused", "--vendor"]).args(arguments)).stderr;
