@@ -17,7 +17,9 @@ workers:
     model: { drop: sum }
   # Backends pass on differing subsets of their engine's families.
   expects: [inference.request.running, inference.request.waiting]
-used_when: { family: requests_total, where: { status: success } }
+used_when:
+  - { family: requests_total, where: { status: success } }
+  - { family: output_sequence_tokens }
 embeddings:
   when: { family: requests_total, where: { status: success, endpoint: embeddings } }
   unless: { family: time_to_first_token_seconds }

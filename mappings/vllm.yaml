@@ -110,7 +110,7 @@ rules:
         labels: &finish_reason { finished_reason: { rename: inference.finish_reason } }
       - { family: request_success_total, appears: after_request, labels: *finish_reason }
   inference.request.rejected:
-    from: { family: admission_rejections_total, since: 0.32.0, appears: optionally, labels: { reason: { drop: sum } } }
+    from: { family: admission_rejections_total, since: 0.32.0, appears: after_event, labels: { reason: { drop: sum } } }
   inference.http.responses:
     from:
       family: http_requests_total

@@ -1,12 +1,11 @@
 //! Turns the Prometheus metrics of LLM inference servers into OpenTelemetry GenAI instruments.
 //!
 //! ```text
-//! discovery -> scrape -> exposition -> translate -> ledger -> otlp -> export
-//!                                         ^ mapping                     | store
-//!                        \------------- pipeline -----------------/
+//! discovery -> scrape --+-> exposition -> translate -> ledger -> otlp -> export -> store
+//!              receive -+                    ^ mapping
 //! ```
 //!
-//! The `pipeline` is pure. `run` drives it for a fleet, and `cli` for single pages.
+//! The `pipeline`, from `exposition` to `otlp`, is pure. `run` and `top` drive it for a fleet, and `cli` for single pages.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 

@@ -73,7 +73,7 @@ allocator:
   resources:
     requests: { cpu: 50m, memory: 128Mi }
 
-# For 500 engines on one bridge; docs/scaling.md has the measurements.
+# For 500 engines on one bridge; docs/performance.md has the sizing rule.
 resources:
   requests: { cpu: 50m, memory: 96Mi }
   limits: { memory: 512Mi }

@@ -89,6 +89,9 @@ impl Checker<'_> {
     }
 
     fn engine(&mut self, file: &MappingFile, name: &str, engine: &Engine) {
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+            self.report(&[&"engine"], format!("`{name}` is not a valid engine name"), "use letters, digits and `_-.`");
+        }
         if engine.prefixes().is_empty() && engine.unprefixed.is_none() {
             let others = self.catalog.engines.keys().map(String::as_str).filter(|other| *other != name);
             let remedy = format!("a new engine needs `prefixes`; to change a known one, {}", suggestion(name, others));
