@@ -12,15 +12,13 @@ use super::parcel::Parcel;
 use super::transport::{Reply, Transport};
 use super::verdict::Verdict;
 use crate::log::Repeats;
-use crate::net::without_secrets;
+use crate::net::{FIRST_BACKOFF, backoff, without_secrets};
 use crate::store::Standing;
 use crate::sync::locked;
 use crate::time;
 
 /// How long a batch waits to grow.
 const LINGER: Duration = Duration::from_millis(800);
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// Long enough for every refused point to be replaced by a later one.
 const AFTER_REFUSAL: Duration = Duration::from_millis(1100);
 
@@ -92,8 +90,7 @@ impl Delivery {
 
     /// Waits as long as the destination asked, and then a growing time that a shutdown cuts short.
     async fn back_off(&self, asked: Duration, failures: u32) {
-        let longest = FIRST_BACKOFF.saturating_mul(1 << (failures - 1).min(16)).min(LONGEST_BACKOFF);
-        let jittered = longest.mul_f64(0.5 + fastrand::f64() / 2.0);
+        let jittered = backoff(failures);
         let shortest = jittered.min(FIRST_BACKOFF);
         sleep(asked + shortest).await;
         let closed = async {

@@ -14,12 +14,11 @@ use tokio::time::{sleep, timeout};
 use super::running::Feed;
 use super::tracker::Tracker;
 use crate::discovery::pods::ApiPod;
+use crate::net::{FIRST_BACKOFF, LONGEST_BACKOFF, backoff};
 use crate::text::{excerpt, root_cause};
 use crate::time;
 
 const PAGE_SIZE: u32 = 250;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// A watch that resumes says nothing until a pod changes. One that cannot connect has failed again by this time.
 const QUIET: Duration = Duration::from_secs(40);
 
@@ -60,7 +59,7 @@ impl Watch {
         };
         let mut events = watcher(api, config).boxed();
         let mut tracker = Tracker::new(pod_labels, self.selector.is_none(), time::now());
-        let (mut backoff, mut is_listed) = (FIRST_BACKOFF, false);
+        let (mut failures, mut is_listed) = (0, false);
         loop {
             match timeout(QUIET, events.next()).await {
                 Ok(None) => return,
@@ -72,15 +71,15 @@ impl Watch {
                 Ok(Some(Err(watcher::Error::WatchError(status)))) if status.code == 410 => sleep(FIRST_BACKOFF).await,
                 Ok(Some(Err(error))) => {
                     feed.fail(format!("{}. The known targets are kept", explain(&error)));
-                    sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-                    backoff = LONGEST_BACKOFF.min(backoff * 2);
+                    failures += 1;
+                    sleep(backoff(failures)).await;
                     continue;
                 }
                 Err(_) if !is_listed => feed.fail("the API server is not answering; check the network to it".into()),
                 Err(_) => {}
             }
             if is_listed {
-                backoff = FIRST_BACKOFF;
+                failures = 0;
                 feed.succeed();
             }
         }
