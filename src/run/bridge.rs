@@ -83,7 +83,6 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
             _ = &mut stop => break,
             () = keep_scraping => {}
             inventory = discovery.next() => {
-                board.ready.fetch_or(inventory.complete, Ordering::Relaxed);
                 *locked(&board.survey) = discovery.survey();
                 fleet.set_targets(inventory, earliest_scrape.max(Instant::now()));
             }

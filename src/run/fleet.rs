@@ -1,6 +1,7 @@
 //! Scrapes every target in its turn. Requests run side by side; each page is then worked through here, one at a time.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -109,6 +110,7 @@ impl Fleet {
         let newcomers = newcomers.into_iter().map(|target| self.admit(target)).collect();
         self.schedule.spread(newcomers, start);
         if inventory.complete {
+            self.board.ready.store(true, Ordering::Relaxed);
             std::mem::take(&mut self.stored).into_keys().for_each(|id| self.sink.forget(&id));
         }
     }

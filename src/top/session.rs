@@ -69,10 +69,7 @@ impl Session {
             tokio::select! {
                 () = &mut end => return,
                 () = self.fleet.step() => {}
-                inventory = self.discovery.next() => {
-                    self.board.ready.fetch_or(inventory.complete, Ordering::Relaxed);
-                    self.fleet.set_targets(inventory, Instant::now());
-                }
+                inventory = self.discovery.next() => self.fleet.set_targets(inventory, Instant::now()),
             }
         }
     }
