@@ -73,7 +73,7 @@ impl TargetDefaults {
         target
     }
 
-    fn attributes(&self) -> impl Iterator<Item = (String, Value)> {
+    pub fn attributes(&self) -> impl Iterator<Item = (String, Value)> {
         self.resource.iter().map(|(key, value)| (key.clone(), value.as_str().into()))
     }
 

@@ -117,10 +117,9 @@ impl Station {
         profile.operation = given(names::OPERATION).map(str::to_owned).or(profile.operation);
         profile.release = given(RELEASE).and_then(|release| release.parse().ok()).or(profile.release);
 
-        let own = workshop.defaults.resource.iter().map(|(key, value)| (key.clone(), value.as_str().into()));
         let incoming = self.resource.attributes.iter().filter_map(|each| Some((each.key.clone(), Value::of(each)?)));
         let id = given(names::SERVICE_INSTANCE).map_or_else(|| format!("{:016x}", self.key()), str::to_owned);
-        self.subject = Subject { id, profile, resource: own.chain(incoming).collect() };
+        self.subject = Subject { id, profile, resource: workshop.defaults.attributes().chain(incoming).collect() };
         self.watch.start_over();
     }
 
@@ -184,8 +183,8 @@ impl Station {
     }
 
     fn hand_on(&mut self, state: Option<Vec<u8>>, workshop: &Workshop) {
-        let record = (Shelf::Senders, format!("{:016x}", self.key()));
-        workshop.delivery.queue(&self.subject.id, std::mem::take(&mut self.outgoing), Some((record, state)));
+        let record = workshop.delivery.has_store().then(|| ((Shelf::Senders, format!("{:016x}", self.key())), state));
+        workshop.delivery.queue(&self.subject.id, std::mem::take(&mut self.outgoing), record);
     }
 
     fn enter(&mut self, closed: Closed, workshop: &mut Workshop) {
