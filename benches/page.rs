@@ -7,25 +7,26 @@ use std::sync::Arc;
 
 use common::{Template, fixture};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use genai_bridge::exposition::Format;
-use genai_bridge::ledger::{Moment, Style};
-use genai_bridge::mapping::Catalog;
-use genai_bridge::otlp::Temporality;
-use genai_bridge::pipeline::{Pipeline, Subject, Watch};
-use genai_bridge::translate::{Options, Passthrough};
+use genai_bridge::pipeline::ledger::{ExportOptions, ScrapeContext};
+use genai_bridge::pipeline::mapping::Catalog;
+use genai_bridge::pipeline::page::Format;
+use genai_bridge::pipeline::plan::{Options, Passthrough};
+use genai_bridge::pipeline::{Pipeline, TargetIdentity, TargetState};
+use genai_bridge::support::otlp::Temporality;
 
 /// Pages in a row before the numbers start over, with a failed scrape in between as at a restart.
 const RUN: u64 = 32;
 
 fn pipeline(catalog: &Arc<Catalog>, passthrough: Passthrough) -> Pipeline {
-    let style = Style { temporality: Temporality::Cumulative, stale_markers: true };
+    let style = ExportOptions { temporality: Temporality::Cumulative, stale_markers: true };
     Pipeline::new(catalog.clone(), Options { passthrough, ..Options::default() }, style)
 }
 
-fn scrape(pipeline: &mut Pipeline, watch: &mut Watch, page: &[u8]) -> usize {
-    let subject = Subject::default();
-    let scrape = pipeline.read(watch, &subject, page, Format::Text).unwrap();
-    let recorded = pipeline.record(watch, &subject, &scrape.page, Moment::at(genai_bridge::time::now()));
+fn scrape(pipeline: &mut Pipeline, state: &mut TargetState, page: &[u8]) -> usize {
+    let identity = TargetIdentity::default();
+    let scrape = pipeline.read(state, &identity, page, Format::Text).unwrap();
+    let recorded =
+        pipeline.record(state, &identity, &scrape.page, ScrapeContext::at(genai_bridge::support::time::now()));
     assert!(recorded.notices.is_empty());
     black_box(recorded.export).unwrap().points
 }
@@ -47,18 +48,18 @@ fn pages(criterion: &mut Criterion) {
         let parse = || prometheus_parse::Scrape::parse(text.lines().map(|line| Ok(line.to_owned()))).unwrap();
         group.bench_function("prometheus-parse", |bencher| bencher.iter(parse));
         for (label, passthrough) in [("warm", Passthrough::None), ("warm with passthrough", Passthrough::Unmapped)] {
-            let (mut pipeline, mut watch, mut turns) =
-                (pipeline(&catalog, passthrough), Watch::default(), (0..pages.len()).cycle());
+            let (mut pipeline, mut state, mut turns) =
+                (pipeline(&catalog, passthrough), TargetState::default(), (0..pages.len()).cycle());
             let mut next = || {
                 let turn = turns.next().unwrap();
                 if turn == 0 {
-                    pipeline.fail(&mut watch, Moment::at(genai_bridge::time::now()));
+                    pipeline.fail(&mut state, ScrapeContext::at(genai_bridge::support::time::now()));
                 }
-                scrape(&mut pipeline, &mut watch, &pages[turn])
+                scrape(&mut pipeline, &mut state, &pages[turn])
             };
             group.bench_function(label, |bencher| bencher.iter(&mut next));
         }
-        let cold = || scrape(&mut pipeline(&catalog, Passthrough::None), &mut Watch::default(), &pages[0]);
+        let cold = || scrape(&mut pipeline(&catalog, Passthrough::None), &mut TargetState::default(), &pages[0]);
         group.bench_function("cold", |bencher| bencher.iter(cold));
     }
 }

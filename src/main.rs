@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    genai_bridge::cli::main()
+    genai_bridge::commands::cli::main()
 }

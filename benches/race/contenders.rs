@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use genai_bridge::mapping::{Catalog, InstrumentKind};
+use genai_bridge::pipeline::mapping::{Catalog, InstrumentKind};
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, SERVER_NAME, Spec};

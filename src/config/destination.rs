@@ -10,17 +10,17 @@ use super::flags::ExportFlags;
 use super::headers::headers;
 use super::preset::Preset;
 use super::sources::{Origin, Sources, first};
-use crate::export::{Caps, Destination, Protocol};
-use crate::ledger::Style;
-use crate::net::{Encoding, Header, Secret, Tls, take_credentials};
-use crate::otlp::Temporality;
+use crate::output::{Caps, Destination, Protocol};
+use crate::pipeline::ledger::ExportOptions;
+use crate::support::net::{Encoding, Header, Secret, Tls, take_credentials};
+use crate::support::otlp::Temporality;
 
 pub(super) fn style(
     flag: Option<Temporality>,
     file: &ExportSection,
     preset: Option<&Preset>,
     sources: &mut Sources,
-) -> Style {
+) -> ExportOptions {
     let given = first(("--temporality", &flag), (&["export", "temporality"], &file.temporality));
     if let Some(((origin, temporality), Preset { name, vendor, .. })) = given.as_ref().zip(preset)
         && vendor.only_temporality
@@ -33,7 +33,7 @@ pub(super) fn style(
         );
     }
     let temporality = given.map(|(_, temporality)| temporality).or(preset.map(|preset| preset.vendor.temporality));
-    Style {
+    ExportOptions {
         temporality: temporality.or_else(|| sources.environment.temporality()).unwrap_or_default(),
         stale_markers: file.stale_markers.unwrap_or(preset.is_none_or(|preset| preset.vendor.stale_markers)),
     }
@@ -43,7 +43,7 @@ pub(super) fn destination(
     flags: &ExportFlags,
     file: &ExportSection,
     preset: Option<&Preset>,
-    style: Style,
+    style: ExportOptions,
     sources: &mut Sources,
 ) -> Option<Destination> {
     let (environment, vendor) = (sources.environment, preset.map(|preset| &preset.vendor));

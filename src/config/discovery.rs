@@ -10,11 +10,11 @@ use serde::Deserialize;
 use super::file::{BasicAuth, ConfigFile, TargetSettings};
 use super::sources::{Origin, Sources};
 use super::targets::access_with;
-use crate::discovery::{Allocator, Poll, Source, Watch, machine_name, move_credentials};
-use crate::net::{Secret, Tls, parse_url};
-use crate::otlp::Temporality;
-use crate::scrape::Access;
-use crate::yaml::{OneOrMany, Period};
+use crate::input::discovery::{Allocator, Poll, Source, Watch, machine_name, move_credentials};
+use crate::input::scrape::Access;
+use crate::support::net::{Secret, Tls, parse_url};
+use crate::support::otlp::Temporality;
+use crate::support::yaml::{OneOrMany, Period};
 
 const LIST_REFRESH: Duration = Duration::from_secs(30);
 const HANDOVER: Duration = Duration::from_secs(30);

@@ -7,8 +7,8 @@ use super::file::ExportSection;
 use super::flags::ExportFlags;
 use super::preset::Preset;
 use super::sources::{Origin, Sources, first};
-use crate::export::Protocol;
-use crate::net::{Tls, parse_url};
+use crate::output::Protocol;
+use crate::support::net::{Tls, parse_url};
 
 const METRICS_PATH: &str = "/v1/metrics";
 

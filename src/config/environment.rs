@@ -7,8 +7,8 @@ use clap::ValueEnum;
 use percent_encoding::percent_decode_str;
 use tracing::warn;
 
-use crate::otlp::{Temporality, names};
-use crate::text::printable;
+use crate::support::otlp::{Temporality, names};
+use crate::support::text::printable;
 
 #[derive(Clone, Default)]
 pub struct Environment(BTreeMap<String, String>);

@@ -9,13 +9,13 @@ use serde::Deserialize;
 
 use super::discovery::DiscoverySection;
 use super::receive::ReceiveSection;
-use crate::export::{Compression, Protocol};
-use crate::mapping::Role;
-use crate::net::{Secret, Tls};
-use crate::otlp::Temporality;
-use crate::release::Release;
-use crate::translate::Passthrough;
-use crate::yaml::{OneOrMany, Period, Size};
+use crate::output::{Compression, Protocol};
+use crate::pipeline::mapping::Role;
+use crate::pipeline::plan::Passthrough;
+use crate::support::net::{Secret, Tls};
+use crate::support::otlp::Temporality;
+use crate::support::release::Release;
+use crate::support::yaml::{OneOrMany, Period, Size};
 
 /// Relative paths start at the file's folder.
 #[derive(Default, Deserialize, JsonSchema)]

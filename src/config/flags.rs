@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::export::{Compression, Protocol};
-use crate::mapping::Role;
-use crate::otlp::Temporality;
-use crate::release::Release;
-use crate::translate::Passthrough;
-use crate::yaml::Period;
+use crate::output::{Compression, Protocol};
+use crate::pipeline::mapping::Role;
+use crate::pipeline::plan::Passthrough;
+use crate::support::otlp::Temporality;
+use crate::support::release::Release;
+use crate::support::yaml::Period;
 
 #[derive(Clone, Default, Args)]
 pub struct Flags {

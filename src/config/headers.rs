@@ -7,7 +7,7 @@ use super::file::ExportSection;
 use super::flags::ExportFlags;
 use super::preset::Preset;
 use super::sources::{Origin, Sources, first};
-use crate::net::{Encoding, Header, Secret, SecretSource};
+use crate::support::net::{Encoding, Header, Secret, SecretSource};
 
 const KEY_VARIABLE: &str = "GENAI_BRIDGE_KEY";
 

@@ -3,7 +3,7 @@
 use super::file::ExportSection;
 use super::sources::{Origin, Sources, first};
 use super::vendors::{Vendor, vendors};
-use crate::text::suggestion;
+use crate::support::text::suggestion;
 
 pub(super) struct Preset {
     pub name: String,

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::sources::{Origin, Sources, first};
-use crate::net::{Encoding, Header, Secret};
-use crate::receive::{ServerTls, Terms};
-use crate::yaml::{Period, Size};
+use crate::input::receive::{ReceiverConfig, ServerTls};
+use crate::support::net::{Encoding, Header, Secret};
+use crate::support::yaml::{Period, Size};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -24,7 +24,7 @@ pub struct ReceiveSection {
     pub idle: Option<Period>,
 }
 
-pub(super) fn terms(flag: &Option<String>, file: &ReceiveSection, sources: &mut Sources) -> Option<Terms> {
+pub(super) fn terms(flag: &Option<String>, file: &ReceiveSection, sources: &mut Sources) -> Option<ReceiverConfig> {
     let section = Origin::file(&["receive"]);
     let Some((origin, address)) = first(("--receive", flag), (&["receive", "address"], &file.address)) else {
         if file.tls.is_some() || file.bearer_token.is_some() {
@@ -41,7 +41,7 @@ pub(super) fn terms(flag: &Option<String>, file: &ReceiveSection, sources: &mut 
     let token = file.bearer_token.clone().map(|token| token.relative_to(&sources.folder));
     let authorization = token.map(|token| Header::authorization(token, Encoding::Prefixed("Bearer ".into())));
     authorization.as_ref().inspect(|header| sources.check_secret(&section.child("bearer_token"), header));
-    Some(Terms {
+    Some(ReceiverConfig {
         address: sources.socket_address(&origin, &address)?,
         tls,
         authorization,

@@ -17,15 +17,15 @@ use super::preset::Preset;
 use super::receive::terms;
 use super::sources::{Origin, Sources, first};
 use super::targets::{TargetDefaults, targets};
-use crate::discovery::{Allocator, Source, Target};
-use crate::export::Destination;
-use crate::ledger::Style;
-use crate::mapping::Catalog;
-use crate::otlp::{Temporality, names};
-use crate::receive::Terms;
-use crate::scrape::Limits;
-use crate::translate::Options;
-use crate::yaml::{Diagnostic, Mistakes, Period, Size};
+use crate::input::discovery::{Allocator, Source, Target};
+use crate::input::receive::ReceiverConfig;
+use crate::input::scrape::Limits;
+use crate::output::Destination;
+use crate::pipeline::ledger::ExportOptions;
+use crate::pipeline::mapping::Catalog;
+use crate::pipeline::plan::Options;
+use crate::support::otlp::{Temporality, names};
+use crate::support::yaml::{Diagnostic, Mistakes, Period, Size};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(15);
 const DEFAULT_PORT: u16 = 9464;
@@ -34,7 +34,7 @@ const DEFAULT_PORT: u16 = 9464;
 pub struct Translation {
     pub catalog: Arc<Catalog>,
     pub options: Options,
-    pub style: Style,
+    pub style: ExportOptions,
     pub interval: Duration,
     pub limits: Limits,
     pub defaults: TargetDefaults,
@@ -57,7 +57,7 @@ pub struct Settings {
     pub allocator: Option<Allocator>,
     pub destination: Destination,
     pub listen: Listen,
-    pub receiver: Option<Terms>,
+    pub receiver: Option<ReceiverConfig>,
     /// `None` under cumulative temporality, where the engines hold the totals.
     pub state_dir: Option<PathBuf>,
     pub own_metrics_interval: Duration,
@@ -178,7 +178,7 @@ fn listen(flags: &Flags, file: &ConfigFile, sources: &mut Sources) -> Listen {
     Listen { address: chosen.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()), chosen: chosen.is_some() }
 }
 
-fn state_dir(flags: &Flags, file: &ConfigFile, style: Style, sources: &mut Sources) -> Option<PathBuf> {
+fn state_dir(flags: &Flags, file: &ConfigFile, style: ExportOptions, sources: &mut Sources) -> Option<PathBuf> {
     let given = flags.state_dir.clone().or(file.state_dir.as_ref().map(|folder| sources.folder.join(folder)));
     if style.temporality == Temporality::Cumulative {
         given.inspect(|_| {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::environment::Environment;
 use super::file::ConfigFile;
-use crate::net::Header;
-use crate::yaml::{Diagnostic, Document};
+use crate::support::net::Header;
+use crate::support::yaml::{Diagnostic, Document};
 
 /// Where a value was given.
 #[derive(Clone)]

@@ -9,13 +9,13 @@ use tracing::warn;
 use super::file::{ConfigFile, TargetEntry, TargetSettings};
 use super::flags::TargetFlags;
 use super::sources::{Origin, Sources};
-use crate::discovery::Target;
-use crate::mapping::Catalog;
-use crate::net::{Encoding, Header};
-use crate::otlp::{Value, names};
-use crate::scrape::Access;
-use crate::text::{printable, suggestion};
-use crate::translate::Profile;
+use crate::input::discovery::Target;
+use crate::input::scrape::Access;
+use crate::pipeline::mapping::Catalog;
+use crate::pipeline::plan::Profile;
+use crate::support::net::{Encoding, Header};
+use crate::support::otlp::{Value, names};
+use crate::support::text::{printable, suggestion};
 
 /// What a target has unless its own settings say otherwise.
 #[derive(Clone, Default)]
@@ -37,7 +37,7 @@ impl TargetDefaults {
             sources.report(&origin, "an address or instance id cannot be a default", "give it to one target");
         }
         let TargetFlags { engine, model, operation, role, release, keep_labels } = flags.clone();
-        let keep_labels = (!keep_labels.is_empty()).then_some(crate::yaml::OneOrMany::Many(keep_labels));
+        let keep_labels = (!keep_labels.is_empty()).then_some(crate::support::yaml::OneOrMany::Many(keep_labels));
         let from_flags =
             TargetSettings { engine, model, operation, role, release, keep_labels, ..TargetSettings::default() };
         let from_file = from_environment.with(&file.defaults, &origin, catalog, sources);
@@ -46,18 +46,18 @@ impl TargetDefaults {
 
     pub fn target(&self, address: &str) -> Result<Target, String> {
         let mut target = Target::at(address, self.access.clone())?;
-        target.subject.profile = self.profile.clone();
-        target.subject.resource.extend(self.attributes());
+        target.identity.profile = self.profile.clone();
+        target.identity.resource.extend(self.attributes());
         if let Some(id) = self.resource.get(names::SERVICE_INSTANCE) {
-            target.subject.id.clone_from(id);
+            target.identity.id.clone_from(id);
         }
         Ok(target)
     }
 
     /// Fills in what discovery left open.
     pub fn complete(&self, mut target: Target) -> Target {
-        let (own, usual) = (target.subject.profile, self.profile.clone());
-        target.subject.profile = Profile {
+        let (own, usual) = (target.identity.profile, self.profile.clone());
+        target.identity.profile = Profile {
             engine: own.engine.or(usual.engine),
             model: own.model.or(usual.model),
             operation: own.operation.or(usual.operation),
@@ -65,7 +65,7 @@ impl TargetDefaults {
             ..usual
         };
         // The bridge's own pod may be named in OTEL_RESOURCE_ATTRIBUTES, so later attributes, which win, are the target's.
-        target.subject.resource.splice(..0, self.attributes());
+        target.identity.resource.splice(..0, self.attributes());
         target.access = match target.access.authorization.clone() {
             None => self.access.clone(),
             authorization => Access { authorization, tls: self.access.tls.clone() }.into(),
@@ -139,11 +139,11 @@ pub(super) fn targets(
         else {
             return;
         };
-        let id = printable(&target.subject.id);
-        match targets.get(&target.subject.id) {
-            None => drop(targets.insert(target.subject.id.clone(), target)),
+        let id = printable(&target.identity.id);
+        match targets.get(&target.identity.id) {
+            None => drop(targets.insert(target.identity.id.clone(), target)),
             Some(first)
-                if first.subject.profile == target.subject.profile
+                if first.identity.profile == target.identity.profile
                     && !defaults.resource.contains_key(names::SERVICE_INSTANCE) =>
             {
                 warn!("{id} is listed twice; scraping it once, with its first settings");

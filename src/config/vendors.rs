@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::export::Protocol;
-use crate::otlp::Temporality;
-use crate::yaml::{Period, Size};
+use crate::output::Protocol;
+use crate::support::otlp::Temporality;
+use crate::support::yaml::{Period, Size};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -68,5 +68,5 @@ pub struct Key {
 }
 
 pub fn vendors() -> anyhow::Result<IndexMap<String, Vendor>> {
-    crate::yaml::built_in(include_str!("vendors.yaml"))
+    crate::support::yaml::built_in(include_str!("vendors.yaml"))
 }

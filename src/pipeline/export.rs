@@ -2,8 +2,8 @@
 
 use prost::Message;
 
-use crate::otlp::{FlatPoint, nest};
-use crate::time::Nanos;
+use crate::support::otlp::{FlatPoint, nest};
+use crate::support::time::Nanos;
 
 /// An encoded export request.
 #[derive(serde::Serialize, serde::Deserialize)]

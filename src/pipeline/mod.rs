@@ -2,12 +2,17 @@
 //!
 //! There is no I/O and no clock here, so every command uses the same code.
 
+pub mod ledger;
+pub mod mapping;
+pub mod page;
+pub mod plan;
+
 mod export;
 mod notice;
 mod stages;
-mod watch;
+mod target;
 
 pub use export::Export;
 pub use notice::Notice;
 pub use stages::{Pipeline, Recorded, Scrape};
-pub use watch::{Subject, Watch};
+pub use target::{TargetIdentity, TargetState};

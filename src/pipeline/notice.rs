@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::exposition::Dropped;
+use crate::pipeline::page::Dropped;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {

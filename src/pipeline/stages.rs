@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::export::Export;
 use super::notice::Notice;
-use super::watch::{Subject, Watch};
-use crate::cache::Cache;
-use crate::exposition::{Format, Page, Reader, Shape, Unreadable, Wanted};
-use crate::ledger::{Moment, Outcome, Scratch, Style};
-use crate::mapping::Catalog;
-use crate::otlp::Encoder;
-use crate::translate::{Options, Passthrough, Plan, Profile, Report, compile};
+use super::target::{TargetIdentity, TargetState};
+use crate::pipeline::ledger::{ExportOptions, Outcome, ScrapeContext, Scratch};
+use crate::pipeline::mapping::Catalog;
+use crate::pipeline::page::{Format, Page, Reader, Shape, Unreadable, Wanted};
+use crate::pipeline::plan::{Options, Passthrough, Plan, Profile, Report, compile};
+use crate::support::cache::Cache;
+use crate::support::otlp::Encoder;
 
 pub(super) struct Compiled {
     shape: Arc<Shape>,
@@ -36,7 +36,7 @@ pub struct Recorded {
 pub struct Pipeline {
     catalog: Arc<Catalog>,
     options: Options,
-    style: Style,
+    style: ExportOptions,
     reader: Reader,
     plans: Cache<Compiled>,
     scratch: Scratch,
@@ -45,7 +45,7 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Passes over the families that it has no use for.
-    pub fn new(catalog: Arc<Catalog>, options: Options, style: Style) -> Self {
+    pub fn new(catalog: Arc<Catalog>, options: Options, style: ExportOptions) -> Self {
         let wanted = match options.passthrough {
             Passthrough::None => Self::families_named(&catalog),
             Passthrough::Unmapped | Passthrough::All => Wanted::All,
@@ -57,7 +57,7 @@ impl Pipeline {
         Wanted::only(catalog.families_read().into_iter().chain([Plan::PROCESS_START.into()]))
     }
 
-    pub fn reading(wanted: Wanted, catalog: Arc<Catalog>, options: Options, style: Style) -> Self {
+    pub fn reading(wanted: Wanted, catalog: Arc<Catalog>, options: Options, style: ExportOptions) -> Self {
         let (reader, encoder) = (Reader::new(wanted, options.max_label_length), Encoder::new(style.temporality));
         Self { catalog, options, style, reader, plans: Cache::default(), scratch: Scratch::default(), encoder }
     }
@@ -69,46 +69,52 @@ impl Pipeline {
     /// An error is a failed scrape, for [`Self::fail`].
     pub fn read(
         &mut self,
-        watch: &mut Watch,
-        subject: &Subject,
+        state: &mut TargetState,
+        identity: &TargetIdentity,
         body: &[u8],
         format: Format,
     ) -> Result<Scrape, Unreadable> {
-        let page = self.reader.read(&mut watch.layout, body, format)?;
-        let plan = self.plan(watch, subject, &page);
+        let page = self.reader.read(&mut state.layout, body, format)?;
+        let plan = self.plan(state, identity, &page);
         // Without a request to go by, as after a restart, the target stays what it was.
         let (embeds, generates) = (plan.embeds.has_counted(&page), plan.generates.has_counted(&page));
-        if (embeds || generates) && watch.only_embeds == generates {
-            (watch.only_embeds, watch.compiled) = (!generates, None);
+        if (embeds || generates) && state.only_embeds == generates {
+            (state.only_embeds, state.compiled) = (!generates, None);
         }
-        Ok(Scrape { plan: self.plan(watch, subject, &page), page })
+        Ok(Scrape { plan: self.plan(state, identity, &page), page })
     }
 
-    pub fn record(&mut self, watch: &mut Watch, subject: &Subject, page: &Page, moment: Moment) -> Recorded {
-        let plan = self.plan(watch, subject, page);
-        let outcome = watch.ledger.record(&plan, page, moment, self.style, &mut self.scratch, &mut self.encoder);
-        let missing: Vec<String> = match (&plan.engine, &watch.had_engine) {
+    pub fn record(
+        &mut self,
+        state: &mut TargetState,
+        identity: &TargetIdentity,
+        page: &Page,
+        context: ScrapeContext,
+    ) -> Recorded {
+        let plan = self.plan(state, identity, page);
+        let outcome = state.ledger.record(&plan, page, context, self.style, &mut self.scratch, &mut self.encoder);
+        let missing: Vec<String> = match (&plan.engine, &state.had_engine) {
             // A server that has just restarted may show an empty page for a while.
             (None, Some(engine)) if !page.shape.families.is_empty() => self.given_by_all_releases(engine),
             _ => plan.missing_on(page).map(str::to_owned).collect(),
         };
         Recorded {
-            export: self.export(watch),
+            export: self.export(state),
             reset: outcome.reset,
             dropped: page.dropped.lines + outcome.invalid_series,
-            notices: self.notices(subject, &plan, page, &outcome, &missing),
+            notices: self.notices(identity, &plan, page, &outcome, &missing),
             missing,
         }
     }
 
     /// Enters a failed scrape, or the end of the watch. Only gauges' end markers can come of it.
-    pub fn fail(&mut self, watch: &mut Watch, moment: Moment) -> Option<Export> {
-        watch.ledger.fail(moment, self.style, &mut self.encoder);
-        self.export(watch)
+    pub fn fail(&mut self, state: &mut TargetState, context: ScrapeContext) -> Option<Export> {
+        state.ledger.fail(context, self.style, &mut self.encoder);
+        self.export(state)
     }
 
-    pub fn explain(&self, watch: &Watch, subject: &Subject, page: &Page) -> Report {
-        compile(&self.catalog, &page.shape, &watch.profile(subject), &self.options).1
+    pub fn explain(&self, state: &TargetState, identity: &TargetIdentity, page: &Page) -> Report {
+        compile(&self.catalog, &page.shape, &state.profile(identity), &self.options).1
     }
 
     /// Frees what only targets that are gone were using.
@@ -117,12 +123,12 @@ impl Pipeline {
         self.reader.sweep();
     }
 
-    fn plan(&mut self, watch: &mut Watch, subject: &Subject, page: &Page) -> Arc<Plan> {
+    fn plan(&mut self, state: &mut TargetState, identity: &TargetIdentity, page: &Page) -> Arc<Plan> {
         let shape = &page.shape;
-        if let Some(compiled) = watch.compiled.as_ref().filter(|compiled| Arc::ptr_eq(&compiled.shape, shape)) {
+        if let Some(compiled) = state.compiled.as_ref().filter(|compiled| Arc::ptr_eq(&compiled.shape, shape)) {
             return compiled.plan.clone();
         }
-        let profile = watch.profile(subject);
+        let profile = state.profile(identity);
         let is_it = |known: &Compiled| Arc::ptr_eq(&known.shape, shape) && known.profile == profile;
         let compiled = self.plans.share((Arc::as_ptr(shape), &profile), is_it, || {
             let (plan, _) = compile(&self.catalog, shape, &profile, &self.options);
@@ -130,16 +136,16 @@ impl Pipeline {
             let bytes = 4096 + plan.streams.len() * 512 + plan.present.len() * 256;
             (Compiled { shape: shape.clone(), profile: profile.clone(), plan: Arc::new(plan) }, bytes)
         });
-        watch.describe_resource(subject, &compiled.plan, profile.release.as_ref());
-        watch.had_engine = compiled.plan.engine.clone().or(watch.had_engine.take());
-        watch.compiled.insert(compiled).plan.clone()
+        state.describe_resource(identity, &compiled.plan, profile.release.as_ref());
+        state.had_engine = compiled.plan.engine.clone().or(state.had_engine.take());
+        state.compiled.insert(compiled).plan.clone()
     }
 
-    fn export(&mut self, watch: &Watch) -> Option<Export> {
-        self.encoder.finish(&watch.resource).map(|(bytes, points)| Export {
+    fn export(&mut self, state: &TargetState) -> Option<Export> {
+        self.encoder.finish(&state.resource).map(|(bytes, points)| Export {
             bytes,
             points,
-            oldest: watch.ledger.last_attempt(),
+            oldest: state.ledger.last_attempt(),
         })
     }
 
@@ -152,14 +158,14 @@ impl Pipeline {
 
     fn notices(
         &self,
-        subject: &Subject,
+        identity: &TargetIdentity,
         plan: &Plan,
         page: &Page,
         outcome: &Outcome,
         missing: &[String],
     ) -> Vec<Notice> {
         let no_engine =
-            || Notice::NoEngine { setting: subject.profile.engine.clone(), hints: self.catalog.hints(200).join("; ") };
+            || Notice::NoEngine { setting: identity.profile.engine.clone(), hints: self.catalog.hints(200).join("; ") };
         let overflow = || Notice::Overflow { series: plan.overflowed, limit: self.options.max_series };
         [
             plan.skipped.clone().map(Notice::Skipped),

@@ -1,6 +1,6 @@
 //! The bridge into a real OpenTelemetry Collector.
 
-use genai_bridge::demo::{Dialect, Simulation};
+use genai_bridge::commands::demo::{Dialect, Simulation};
 
 use crate::peers::FileCollector;
 use crate::support::names::*;

@@ -1,6 +1,6 @@
 //! The bridge straight into a real Prometheus.
 
-use genai_bridge::demo::{Dialect, Simulation};
+use genai_bridge::commands::demo::{Dialect, Simulation};
 
 use crate::peers::Prometheus;
 use crate::support::{Engine, Folder, Process, free_address, run_bridge, wait_until};

@@ -1,9 +1,9 @@
 //! Passthrough, the series limit, the bucket merge, and the encoder.
 
-use genai_bridge::otlp::{
+use genai_bridge::pipeline::plan::Options;
+use genai_bridge::support::otlp::{
     self, Attributes, Description, Encoder, Form, MetricBytes, Numbers, Point, Scope, StreamBytes, Temporality,
 };
-use genai_bridge::translate::Options;
 use proptest::prelude::*;
 use prost::Message;
 use serde_json::{Value, json};
@@ -78,7 +78,7 @@ fn target_info_joins_the_resource_and_scope_labels_name_the_scope() {
 fn past_the_series_limit_totals_survive_and_other_instruments_keep_their_place() {
     for temporality in BOTH {
         let mut rig = Rig::with(temporality, Options { max_series: 10, ..Options::default() });
-        rig.subject.profile.keep_labels = vec!["tenant".into()];
+        rig.identity.profile.keep_labels = vec!["tenant".into()];
         rig.scrape("");
         // New tenants sort first, so older ones are pushed into the overflow.
         for round in 1..=5u64 {

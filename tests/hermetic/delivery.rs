@@ -215,7 +215,7 @@ fn a_long_outage_ends_with_the_true_total_in_points_that_are_young_enough() {
     assert!(
         bridge.own_metric(&["queue_size"]) < Some(4000.) && bridge.own_metric(&["export_points", "merged"]) > Some(0.)
     );
-    let recovered = genai_bridge::time::now();
+    let recovered = genai_bridge::support::time::now();
     scene.backend.always(Answer::Accept);
     scene.backend.wait_for_total(INPUT, 37.);
     assert!(scene.backend.books().points(INPUT).iter().all(|point| point.time > recovered - 2_500_000_000));

@@ -1,7 +1,7 @@
 //! The built-in mappings against workloads of known totals, and against each quirk of an engine.
 
-use genai_bridge::otlp::Temporality;
 use genai_bridge::pipeline::Notice;
+use genai_bridge::support::otlp::Temporality;
 
 use crate::rig::{Rig, fixture, histogram, translate};
 use crate::support::Books;

@@ -1,6 +1,6 @@
 //! The files in `docs/` that come from the code and the mappings. `UPDATE_DOCS=1 cargo test generated` rewrites them.
 
-use genai_bridge::mapping::{Appears, Source};
+use genai_bridge::pipeline::mapping::{Appears, Source};
 
 use crate::rig::CATALOG;
 use crate::support::{bridge, finish, in_project};

@@ -1,8 +1,8 @@
 //! Time, restarts and totals: one test for each rule.
 
-use genai_bridge::ledger::Ledger;
-use genai_bridge::otlp::Temporality::{Cumulative, Delta};
 use genai_bridge::pipeline::Notice;
+use genai_bridge::pipeline::ledger::Ledger;
+use genai_bridge::support::otlp::Temporality::{Cumulative, Delta};
 
 use crate::rig::{BOTH, Rig, SECOND, histogram};
 use crate::support::names::*;
@@ -67,7 +67,7 @@ fn deltas_follow_each_other_without_gap_even_over_a_failed_scrape() {
 fn the_start_is_created_then_the_process_then_the_container() {
     let start = |page| {
         let mut rig = Rig::new(Cumulative);
-        rig.moment.container_start = Some(700 * SECOND);
+        rig.context.container_start = Some(700 * SECOND);
         rig.after([page]).points(INPUT)[0].0
     };
     assert_eq!(start(in_process(created(5, 900), 800.)), 900.);
@@ -105,7 +105,7 @@ fn an_engine_that_starts_while_the_bridge_waits_for_it_counts_from_zero() {
 fn a_pod_owned_since_its_start_counts_from_zero() {
     let owned = |temporality| {
         let mut rig = Rig::new(temporality);
-        (rig.moment.container_start, rig.moment.owned_since_start) = (Some(950 * SECOND), true);
+        (rig.context.container_start, rig.context.owned_since_start) = (Some(950 * SECOND), true);
         rig.after([tokens(70)]).points(INPUT)
     };
     assert_eq!(owned(Delta), [(950., 1000., 70.)]);
@@ -157,14 +157,14 @@ fn any_other_reset_is_a_baseline() {
 #[test]
 fn a_failed_scrape_a_moved_container_start_or_a_wavering_process_start_is_no_reset() {
     let mut rig = Rig::new(Delta).after([in_process(tokens(100), 900.), FAILED, in_process(tokens(110), 900.5)]);
-    rig.moment.container_start = Some(1025 * SECOND);
+    rig.context.container_start = Some(1025 * SECOND);
     assert_eq!(rig.after([in_process(tokens(115), 900.)]).values(INPUT), [10., 5.]);
 }
 
 #[test]
 fn a_container_start_explains_a_fall() {
     let mut rig = Rig::new(Delta).after([tokens(100)]);
-    rig.moment.container_start = Some(1004 * SECOND);
+    rig.context.container_start = Some(1004 * SECOND);
     assert_eq!(rig.after([tokens(30)]).values(INPUT), [30.]);
 }
 
@@ -332,7 +332,7 @@ fn a_failed_scrape_exports_no_zeros_and_ends_each_gauge_once() {
 #[test]
 fn a_clock_that_is_set_back_keeps_points_in_order() {
     let mut rig = Rig::new(Delta).after([tokens(1), tokens(2)]);
-    rig.moment.time -= 500 * SECOND;
+    rig.context.time -= 500 * SECOND;
     assert_eq!(rig.after([tokens(4), tokens(8)]).values(INPUT), [1., 2., 4.]);
 }
 
@@ -341,8 +341,8 @@ fn changed_settings_neither_lose_nor_repeat_counts() {
     for temporality in BOTH {
         let page = |count| Some(tokens(count)? + &*histogram("vllm:iteration_tokens_total", "", &[], &[count], 0.));
         let mut rig = Rig::new(temporality).after([page(0), page(100)]);
-        (rig.subject.profile.model, rig.subject.profile.release) = (Some("m".into()), "0.30.0".parse().ok());
-        rig.watch.start_over();
+        (rig.identity.profile.model, rig.identity.profile.release) = (Some("m".into()), "0.30.0".parse().ok());
+        rig.state.start_over();
         let books = rig.after([page(110), page(115)]).books;
         assert_eq!(books.total(INPUT), Some(115.));
         assert_eq!(books.total(ITERATION), Some(if temporality == Delta { 5. } else { 115. }));
@@ -354,8 +354,8 @@ fn a_restored_ledger_carries_on_and_takes_the_break_for_a_failed_scrape() {
     for (next, delta) in [(130, 30.), (20, 20.)] {
         let before = Rig::new(Delta).after([tokens(100)]);
         let mut rig = Rig::new(Delta);
-        (rig.watch.ledger, rig.moment) =
-            (Ledger::restore(&before.watch.ledger.store().unwrap()).unwrap(), before.moment);
+        (rig.state.ledger, rig.context) =
+            (Ledger::restore(&before.state.ledger.store().unwrap()).unwrap(), before.context);
         assert_eq!(rig.after([tokens(next)]).points(INPUT), [(1000., 1010., delta)]);
     }
 }

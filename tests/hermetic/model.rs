@@ -5,13 +5,13 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use genai_bridge::demo::{Dialect, Simulation, Truth};
-use genai_bridge::export::{Caps, Outbox, Snapshot, Verdict};
-use genai_bridge::exposition::Format;
-use genai_bridge::ledger::{Ledger, Moment, Style};
-use genai_bridge::otlp::{Request, Temporality};
-use genai_bridge::pipeline::{Pipeline, Subject, Watch};
-use genai_bridge::translate::Options;
+use genai_bridge::commands::demo::{Dialect, Simulation, Truth};
+use genai_bridge::output::{Caps, ExportOutcome, Outbox, Snapshot};
+use genai_bridge::pipeline::ledger::{ExportOptions, Ledger, ScrapeContext};
+use genai_bridge::pipeline::page::Format;
+use genai_bridge::pipeline::plan::Options;
+use genai_bridge::pipeline::{Pipeline, TargetIdentity, TargetState};
+use genai_bridge::support::otlp::{Request, Temporality};
 use prost::Message;
 
 use crate::rig::{CATALOG, SECOND};
@@ -24,13 +24,13 @@ const CAPS: Caps =
 
 struct Server {
     simulation: Simulation,
-    subject: Subject,
-    watch: Watch,
+    identity: TargetIdentity,
+    state: TargetState,
 }
 
 struct World {
     random: Rng,
-    style: Style,
+    style: ExportOptions,
     pipeline: Pipeline,
     servers: Vec<Server>,
     /// Of the servers that have vanished.
@@ -44,7 +44,7 @@ struct World {
 
 impl World {
     fn new(seed: u64, temporality: Temporality) -> Self {
-        let style = Style { temporality, stale_markers: true };
+        let style = ExportOptions { temporality, stale_markers: true };
         let (pipeline, outbox) =
             (Pipeline::new(CATALOG.clone(), Options::default(), style), Outbox::new(CAPS, Snapshot::default()));
         let (servers, gone, books) = Default::default();
@@ -66,23 +66,27 @@ impl World {
     fn add_server(&mut self) {
         let simulation =
             Simulation::new(if self.random.bool() { Dialect::Vllm } else { Dialect::Sglang }, self.random.u64(..));
-        let subject = Subject { id: format!("server-{}", self.servers.len() + self.gone.len()), ..Subject::default() };
+        let identity = TargetIdentity {
+            id: format!("server-{}", self.servers.len() + self.gone.len()),
+            ..TargetIdentity::default()
+        };
         let page = simulation.page();
-        self.servers.push(Server { simulation, subject, watch: Watch::default() });
+        self.servers.push(Server { simulation, identity, state: TargetState::default() });
         self.scrape(self.servers.len() - 1, Some(&page));
     }
 
     fn scrape(&mut self, index: usize, page: Option<&str>) {
         self.now += 5 * SECOND;
-        let Server { subject, watch, .. } = &mut self.servers[index];
-        let moment = Moment { not_before: self.outbox.not_before(), ..Moment::at(self.now) };
-        let export = match page.map(|page| self.pipeline.read(watch, subject, page.as_bytes(), Format::Text).unwrap()) {
-            Some(scrape) => self.pipeline.record(watch, subject, &scrape.page, moment).export,
-            None => self.pipeline.fail(watch, moment),
+        let Server { identity, state, .. } = &mut self.servers[index];
+        let context = ScrapeContext { not_before: self.outbox.not_before(), ..ScrapeContext::at(self.now) };
+        let export = match page.map(|page| self.pipeline.read(state, identity, page.as_bytes(), Format::Text).unwrap())
+        {
+            Some(scrape) => self.pipeline.record(state, identity, &scrape.page, context).export,
+            None => self.pipeline.fail(state, context),
         };
         if let Some(export) = export {
             self.produced += export.points as u64;
-            self.outbox.push(&subject.id, export.into(), self.now);
+            self.outbox.push(&identity.id, export.into(), self.now);
         }
         assert!(self.outbox.bytes() < 3 * CAPS.queue_bytes, "the queue is unbounded");
     }
@@ -108,7 +112,7 @@ impl World {
                 self.scrape_whole(index);
                 self.scrape(index, None);
                 let server = self.servers.remove(index);
-                self.outbox.forget(&server.subject.id);
+                self.outbox.forget(&server.identity.id);
                 self.gone.push(server.simulation.truth);
                 return self.add_server();
             }
@@ -138,14 +142,14 @@ impl World {
         self.outbox = Outbox::new(CAPS, self.outbox.snapshot());
         self.pipeline = Pipeline::new(CATALOG.clone(), Options::default(), self.style);
         for server in &mut self.servers {
-            let stored = server.watch.ledger.store().unwrap();
-            server.watch = Watch::default();
-            server.watch.ledger = Ledger::restore(&stored).unwrap();
+            let stored = server.state.ledger.store().unwrap();
+            server.state = TargetState::default();
+            server.state.ledger = Ledger::restore(&stored).unwrap();
         }
     }
 
     /// Without a verdict, the bridge dies before it hears one.
-    fn attempt(&mut self, stores: bool, verdict: Option<Verdict>) {
+    fn attempt(&mut self, stores: bool, verdict: Option<ExportOutcome>) {
         self.now += 2 * SECOND;
         let Some(batch) = self.outbox.begin_attempt(self.now) else { return };
         assert!(batch.bytes.len() <= CAPS.batch_bytes && batch.points <= CAPS.batch_points);
@@ -164,7 +168,7 @@ impl World {
 
     fn drain(&mut self) {
         while !self.outbox.is_empty() {
-            self.attempt(true, Some(Verdict::Accepted { rejected: 0 }));
+            self.attempt(true, Some(ExportOutcome::Accepted { rejected: 0 }));
         }
     }
 }
@@ -172,7 +176,10 @@ impl World {
 fn backend_ends_with_the_truth(seed: u64, temporality: Temporality) {
     let mut world = World::new(seed, temporality);
     for _ in 0..8 {
-        let outage = world.random.choice([Verdict::Busy { wait: None }, Verdict::Refused, Verdict::TooLarge]).unwrap();
+        let outage = world
+            .random
+            .choice([ExportOutcome::Busy { wait: None }, ExportOutcome::Refused, ExportOutcome::TooLarge])
+            .unwrap();
         let pace = world.random.choice([0, 0, 10 * 60 * SECOND]).unwrap();
         for _ in 0..world.random.u8(0..30) {
             world.now += pace;
@@ -185,10 +192,10 @@ fn backend_ends_with_the_truth(seed: u64, temporality: Temporality) {
             world.engine_event();
             let stores = world.random.bool();
             match world.random.u8(0..6) {
-                0 => world.attempt(stores, Some(Verdict::Unknown { wait: None })),
+                0 => world.attempt(stores, Some(ExportOutcome::Unknown { wait: None })),
                 1 if temporality == Temporality::Delta => world.attempt(stores, None),
                 2 => world.attempt(false, Some(outage)),
-                _ => world.attempt(true, Some(Verdict::Accepted { rejected: 0 })),
+                _ => world.attempt(true, Some(ExportOutcome::Accepted { rejected: 0 })),
             }
         }
         // A batch that stays in doubt for longer than the maximum age is the one accepted loss.
@@ -230,7 +237,7 @@ fn a_backend_that_swallows_requests_for_hours_costs_one_batch() {
     for _ in 0..40 {
         world.servers[0].simulation.serve(1);
         world.scrape_whole(0);
-        world.attempt(false, Some(Verdict::Unknown { wait: None }));
+        world.attempt(false, Some(ExportOutcome::Unknown { wait: None }));
         lost = lost.or(Some(world.servers[0].simulation.truth.input_tokens));
         world.now += 10 * 60 * SECOND;
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use genai_bridge::exposition::{Format, Page, Reader, Unreadable, Wanted};
+use genai_bridge::pipeline::page::{Format, Page, Reader, Unreadable, Wanted};
 use proptest::prelude::*;
 
 use crate::rig::{fixture, histogram, seeded, translate};
@@ -20,7 +20,7 @@ fn read(page: impl AsRef<[u8]>) -> Result<Page, Unreadable> {
 /// `name{labels}=value` for every series.
 fn series(page: &Page) -> Vec<String> {
     let all = page.shape.families.iter().flat_map(|family| family.series.iter().map(move |series| (family, series)));
-    let line = |(family, series): (&genai_bridge::exposition::Family, &genai_bridge::exposition::Series)| {
+    let line = |(family, series): (&genai_bridge::pipeline::page::Family, &genai_bridge::pipeline::page::Series)| {
         let labels: Vec<_> = series.labels.iter().map(|(name, value)| format!("{name}:{value}")).collect();
         Some(format!("{}{{{}}}={}", family.name, labels.join(","), page.value(series.slot)?))
     };

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use genai_bridge::demo::{Dialect, Simulation};
-use genai_bridge::otlp::proto::metric::Data;
-use genai_bridge::otlp::{AnyPoint, FlatPoint, Value, decode_points, nest};
-use genai_bridge::translate::{Options, Passthrough};
+use genai_bridge::commands::demo::{Dialect, Simulation};
+use genai_bridge::pipeline::plan::{Options, Passthrough};
+use genai_bridge::support::otlp::proto::metric::Data;
+use genai_bridge::support::otlp::{AnyPoint, FlatPoint, Value, decode_points, nest};
 use prost::Message;
 
 use crate::rig::{Rig, SECOND, fixture};
@@ -23,17 +23,18 @@ fn scraped(instance: &str, page: &str, turn: u64, added: u64) -> Vec<FlatPoint> 
 }
 
 fn converted(instance: &str, page: &str, turn: u64) -> Vec<FlatPoint> {
-    static FIRST: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| genai_bridge::time::now() - 300 * SECOND);
+    static FIRST: std::sync::LazyLock<u64> =
+        std::sync::LazyLock::new(|| genai_bridge::support::time::now() - 300 * SECOND);
     let mut rig = Rig::with(Default::default(), Options { passthrough: Passthrough::All, ..Options::default() });
-    rig.subject.id = instance.into();
-    rig.subject.resource = vec![("service.name".into(), "job".into()), ("team".into(), Value::Integer(7))];
+    rig.identity.id = instance.into();
+    rig.identity.resource = vec![("service.name".into(), "job".into()), ("team".into(), Value::Integer(7))];
     // No engine is found under a wrong setting, which leaves only the families themselves.
-    rig.subject.profile.engine = Some("llamacpp".into());
+    rig.identity.profile.engine = Some("llamacpp".into());
     let scrape = rig
         .pipeline
-        .read(&mut rig.watch, &rig.subject, page.as_bytes(), genai_bridge::exposition::Format::Text)
+        .read(&mut rig.state, &rig.identity, page.as_bytes(), genai_bridge::pipeline::page::Format::Text)
         .unwrap();
-    let export = rig.pipeline.record(&mut rig.watch, &rig.subject, &scrape.page, rig.moment).export.unwrap();
+    let export = rig.pipeline.record(&mut rig.state, &rig.identity, &scrape.page, rig.context).export.unwrap();
     let mut points = decode_points(&export.bytes).unwrap();
     points.iter_mut().for_each(|flat| flat.point.set_times(0, *FIRST + turn * SECOND));
     points
@@ -123,7 +124,7 @@ fn scrapes_that_are_split_mixed_reordered_and_repeated_give_the_true_totals() {
                 (0..random.u8(1..3)).for_each(|_| scene.post(batch));
             }
         }
-        let truth = |read: fn(&genai_bridge::demo::Truth) -> u64| {
+        let truth = |read: fn(&genai_bridge::commands::demo::Truth) -> u64| {
             engines.iter().map(|(_, each)| read(&each.truth)).sum::<u64>() as f64
         };
         scene.backend.wait_for_total(INPUT, truth(|truth| truth.input_tokens));

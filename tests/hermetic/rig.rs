@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use genai_bridge::exposition::Format;
-use genai_bridge::ledger::{Moment, Style};
-use genai_bridge::mapping::Catalog;
-use genai_bridge::otlp::{Request, Temporality};
-use genai_bridge::pipeline::{Export, Pipeline, Recorded, Subject, Watch};
-use genai_bridge::translate::Options;
+use genai_bridge::pipeline::ledger::{ExportOptions, ScrapeContext};
+use genai_bridge::pipeline::mapping::Catalog;
+use genai_bridge::pipeline::page::Format;
+use genai_bridge::pipeline::plan::Options;
+use genai_bridge::pipeline::{Export, Pipeline, Recorded, TargetIdentity, TargetState};
+use genai_bridge::support::otlp::{Request, Temporality};
 use prost::Message;
 
 use crate::support::{Books, bridge, finish, in_project};
@@ -43,11 +43,11 @@ pub fn histogram(name: &str, labels: &str, bounds: &[f64], counts: &[u64], sum: 
 
 pub struct Rig {
     pub pipeline: Pipeline,
-    pub subject: Subject,
-    pub watch: Watch,
+    pub identity: TargetIdentity,
+    pub state: TargetState,
     pub books: Books,
     /// Its time is that of the next scrape: 1,000 s at first, and 10 s later each time.
-    pub moment: Moment,
+    pub context: ScrapeContext,
 }
 
 impl Rig {
@@ -57,23 +57,23 @@ impl Rig {
 
     pub fn with(temporality: Temporality, options: Options) -> Self {
         Self {
-            pipeline: Pipeline::new(CATALOG.clone(), options, Style { temporality, stale_markers: true }),
-            subject: Subject { id: "target".into(), ..Subject::default() },
-            watch: Watch::default(),
+            pipeline: Pipeline::new(CATALOG.clone(), options, ExportOptions { temporality, stale_markers: true }),
+            identity: TargetIdentity { id: "target".into(), ..TargetIdentity::default() },
+            state: TargetState::default(),
             books: Books::default(),
-            moment: Moment::at(1000 * SECOND),
+            context: ScrapeContext::at(1000 * SECOND),
         }
     }
 
     pub fn scrape(&mut self, page: &str) -> Recorded {
-        let scrape = self.pipeline.read(&mut self.watch, &self.subject, page.as_bytes(), Format::Text).unwrap();
-        let mut recorded = self.pipeline.record(&mut self.watch, &self.subject, &scrape.page, self.moment);
+        let scrape = self.pipeline.read(&mut self.state, &self.identity, page.as_bytes(), Format::Text).unwrap();
+        let mut recorded = self.pipeline.record(&mut self.state, &self.identity, &scrape.page, self.context);
         self.enter(recorded.export.take());
         recorded
     }
 
     pub fn fail(&mut self) {
-        let export = self.pipeline.fail(&mut self.watch, self.moment);
+        let export = self.pipeline.fail(&mut self.state, self.context);
         self.enter(export);
     }
 
@@ -107,11 +107,11 @@ impl Rig {
     fn enter(&mut self, export: Option<Export>) {
         if let Some(export) = export {
             let request = Request::decode(&*export.bytes).unwrap();
-            assert_eq!(genai_bridge::otlp::flatten(request.clone()).len(), export.points);
+            assert_eq!(genai_bridge::support::otlp::flatten(request.clone()).len(), export.points);
             self.books.enter(&request);
         }
         self.books.assert_sound();
-        self.moment.time += 10 * SECOND;
+        self.context.time += 10 * SECOND;
     }
 }
 

@@ -1,6 +1,6 @@
 //! `run` as a process: targets, messages, health, questions, reloads and shutdown.
 
-use genai_bridge::demo::{Dialect, Simulation};
+use genai_bridge::commands::demo::{Dialect, Simulation};
 
 use crate::rig::fixture;
 use crate::support::names::*;

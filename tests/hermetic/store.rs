@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use genai_bridge::demo::{Dialect, Simulation};
+use genai_bridge::commands::demo::{Dialect, Simulation};
 
 use crate::running::tokens;
 use crate::support::names::*;

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use axum::Router;
 use axum::routing::get;
-use genai_bridge::demo::{Bounds, Dialect, Request, Simulation};
+use genai_bridge::commands::demo::{Bounds, Dialect, Request, Simulation};
 use serde_json::{Value, json};
 
 use crate::support::{Engine, Finished, Folder, bridge, finish, serve};

@@ -1,6 +1,6 @@
 //! A mixed fleet with a known workload, pushed through the bridge into Prometheus.
 
-use genai_bridge::demo::{Bounds, Dialect, Request, Simulation};
+use genai_bridge::commands::demo::{Bounds, Dialect, Request, Simulation};
 use serde_json::json;
 
 use super::RULES;

@@ -1,7 +1,7 @@
 //! What the chart installs, and what it refuses.
 
 use genai_bridge::config::vendors;
-use genai_bridge::otlp::Temporality;
+use genai_bridge::support::otlp::Temporality;
 use reqwest::Method;
 use serde_json::json;
 

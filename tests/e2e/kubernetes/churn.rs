@@ -2,7 +2,7 @@
 
 use axum::Router;
 use axum::body::Bytes;
-use genai_bridge::demo::{Dialect, Simulation};
+use genai_bridge::commands::demo::{Dialect, Simulation};
 use reqwest::Method;
 use serde_json::{Value, json};
 

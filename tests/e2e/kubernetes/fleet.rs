@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use genai_bridge::demo::{Dialect, Simulation};
+use genai_bridge::commands::demo::{Dialect, Simulation};
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, MODELS};

@@ -1,4 +1,4 @@
-use genai_bridge::demo::{Dialect, Simulation};
+use genai_bridge::commands::demo::{Dialect, Simulation};
 use serde_json::json;
 
 use super::{page, start, status, wait_for_targets};

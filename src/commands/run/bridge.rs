@@ -1,0 +1,149 @@
+//! Starts the parts, keeps them going, and flushes at the end.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+use tracing::{info, warn};
+
+use super::fleet::Fleet;
+use super::reload::Reloader;
+use crate::config::Settings;
+use crate::health::HealthRegistry;
+use crate::health::Telemetry;
+use crate::health::server;
+use crate::input::discovery::{Discovery, machine_name};
+use crate::input::receive::{Intake, Listener};
+use crate::output::Delivery;
+use crate::state::{Contents, Store};
+use crate::support::net::without_secrets;
+use crate::support::sync::locked;
+use crate::support::yaml::Period;
+
+/// Well within the time that process managers allow between SIGTERM and SIGKILL.
+const FLUSH_TIME: Duration = Duration::from_secs(5);
+
+/// Runs until `stop` completes.
+pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: impl Future) -> anyhow::Result<()> {
+    let (store, stored) = match &settings.state_dir {
+        Some(folder) => Store::open(folder).map(|(store, contents)| (Some(store), contents))?,
+        None => (None, Contents::default()),
+    };
+    let registry = Arc::new(HealthRegistry::default());
+    let delivery = Arc::new(Delivery::new(settings.destination.clone(), store, stored.outbox));
+    let listener = server::bind(settings.listen).await?;
+    let instance = match &listener {
+        Some(listener) => format!("{}:{}", machine_name(), listener.local_addr()?.port()),
+        None => format!("{}/{}", machine_name(), std::process::id()),
+    };
+    let (resource, temporality) = (&settings.translation.defaults.resource, settings.translation.style.temporality);
+    let telemetry = Arc::new(Telemetry::new(instance, resource, temporality, registry.clone(), delivery.clone()));
+    if let Some(listener) = listener {
+        tokio::spawn(
+            axum::serve(listener, server::routes(registry.clone(), telemetry.clone(), delivery.clone())).into_future(),
+        );
+    }
+    let mut sender = tokio::spawn({
+        let delivery = delivery.clone();
+        async move { delivery.run().await }
+    });
+
+    let intake = match settings.receiver.clone() {
+        Some(terms) => {
+            let intake = Arc::new(Intake::new(
+                &settings.translation,
+                terms.idle,
+                stored.senders,
+                delivery.clone(),
+                registry.clone(),
+            ));
+            tokio::spawn(Listener::bind(terms).await?.serve(intake.clone()));
+            Some(intake)
+        }
+        None => None,
+    };
+
+    announce(&settings);
+    let mut fleet = Fleet::new(&settings.translation, stored.ledgers, delivery.clone(), registry.clone());
+    // The previous run may have sent a point a moment ago, and some vendors would let a new one overwrite it.
+    let earliest_scrape = Instant::now() + settings.destination.resolution;
+    let mut discovery = Discovery::start(&mut settings);
+
+    let mut own_metrics = interval_at(Instant::now() + settings.own_metrics_interval, settings.own_metrics_interval);
+    own_metrics.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut stop = std::pin::pin!(stop);
+    loop {
+        let keep_scraping = async {
+            loop {
+                fleet.step().await;
+            }
+        };
+        tokio::select! {
+            _ = &mut stop => break,
+            () = keep_scraping => {}
+            inventory = discovery.next() => {
+                *locked(&registry.survey) = discovery.survey();
+                fleet.set_targets(inventory, earliest_scrape.max(Instant::now()));
+            }
+            _ = own_metrics.tick() => telemetry.export(),
+            Some(new) = async { Some(reloader.as_mut()?.next().await) } => {
+                if let Some(mut new) = applicable(new, &settings) {
+                    announce(&new);
+                    fleet.reconfigure(&new.translation);
+                    intake.iter().for_each(|intake| intake.reconfigure(&new.translation));
+                    discovery.reconfigure(&mut new);
+                    delivery.set_destination(new.destination);
+                }
+            }
+            ended = &mut sender => anyhow::bail!("the exporter stopped unexpectedly: {ended:?}"),
+        }
+    }
+
+    registry.ready.store(false, Ordering::Relaxed);
+    drop(fleet);
+    intake.inspect(|intake| intake.close());
+    telemetry.export();
+    delivery.close();
+    let flushed = timeout(FLUSH_TIME, &mut sender).await.is_ok();
+    sender.abort();
+    delivery.commit().await;
+    if !flushed {
+        let health = delivery.health();
+        let fate = if health.store_works == Some(true) { "they are stored for the next run" } else { "they are lost" };
+        warn!("stopping with {} points unsent; {fate}", health.queued_points);
+    }
+    Ok(())
+}
+
+fn announce(settings: &Settings) {
+    let (count, interval) = (settings.targets.len(), Period(settings.translation.interval));
+    let plural = if count == 1 { "" } else { "s" };
+    let what = match (count, settings.sources.is_empty()) {
+        (_, true) => format!("{count} target{plural}"),
+        (0, false) => "what discovery finds".to_owned(),
+        (_, false) => format!("{count} target{plural} and what discovery finds"),
+    };
+    info!("scraping {what} every {interval}, and exporting to {}", without_secrets(&settings.destination.url));
+}
+
+/// The new settings, unless they cannot be taken up while running.
+fn applicable(new: Settings, running: &Settings) -> Option<Settings> {
+    let obstacles = [
+        (
+            new.translation.style.temporality != running.translation.style.temporality,
+            "a change of temporality needs a restart",
+        ),
+        (new.allocator != running.allocator, "a change of the allocator needs a restart"),
+        // A file that is being rewritten reads as empty, and giving targets up would delete their baselines.
+        (!new.has_sources(), "the new configuration has no targets"),
+    ];
+    if let Some((_, obstacle)) = obstacles.into_iter().find(|(applies, _)| *applies) {
+        warn!("keeping the old configuration and mappings: {obstacle}");
+        return None;
+    }
+    if (new.listen, &new.state_dir, &new.receiver) != (running.listen, &running.state_dir, &running.receiver) {
+        warn!("`listen`, `receive` and `state_dir` stay as they were until a restart");
+    }
+    Some(new)
+}

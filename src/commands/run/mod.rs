@@ -1,0 +1,12 @@
+//! The long-running bridge: scrapes a fleet and exports.
+
+mod bridge;
+mod fleet;
+mod member;
+mod recent_addresses;
+mod reload;
+mod schedule;
+
+pub use bridge::run;
+pub use fleet::Fleet;
+pub use reload::Reloader;

@@ -1,0 +1,89 @@
+//! A pod, as far as the rules care, whether the API server or service discovery told of it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use crate::support::time::Nanos;
+
+#[derive(Default)]
+pub struct Pod {
+    pub uid: String,
+    pub name: String,
+    pub namespace: String,
+    pub node: String,
+    /// Its controller's kind and name.
+    pub owner: Option<(String, String)>,
+    pub labels: Metadata,
+    pub annotations: Metadata,
+    pub ip: Option<IpAddr>,
+    pub host_network: bool,
+    pub phase: String,
+    /// In seconds since the epoch; 0 if unknown.
+    pub created: i64,
+    pub terminating: bool,
+    /// With sidecars, and without the init containers that end.
+    pub containers: Vec<Container>,
+}
+
+#[derive(Default)]
+pub struct Container {
+    pub name: String,
+    pub image: String,
+    /// The TCP ports that it declares, with their names.
+    pub ports: Vec<(u16, String)>,
+    /// The first that it declares, of any protocol.
+    pub first_port: Option<u16>,
+    /// Those that its probes reach over HTTPS.
+    pub tls_ports: Vec<u16>,
+    /// Of its command and arguments.
+    pub words: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    /// Of its current or last run.
+    pub start: Option<Nanos>,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Stage {
+    NotStarted,
+    /// Or not known.
+    #[default]
+    Running,
+    Stopped,
+}
+
+/// Labels or annotations. Keys are compared as Prometheus spells them, which is all that service discovery gives.
+#[derive(Default)]
+pub struct Metadata(BTreeMap<String, String>);
+
+impl Metadata {
+    /// `None` for an empty value too.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(&plain(key)).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+}
+
+impl<K: AsRef<str>> FromIterator<(K, String)> for Metadata {
+    fn from_iter<I: IntoIterator<Item = (K, String)>>(entries: I) -> Self {
+        Self(entries.into_iter().map(|(key, value)| (plain(key.as_ref()), value)).collect())
+    }
+}
+
+fn plain(key: &str) -> String {
+    key.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+/// Splits a command line or a whole shell script. A program's folder and a flag's `=` make no difference.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || "=\"'\\;/".contains(c)).filter(|word| !word.is_empty())
+}
+
+impl Container {
+    pub fn declares(&self, port: u16) -> bool {
+        self.ports.iter().any(|(number, _)| *number == port)
+    }
+
+    pub fn port_named(&self, name: &str) -> Option<u16> {
+        self.ports.iter().find(|(_, each)| each.eq_ignore_ascii_case(name)).map(|(number, _)| *number)
+    }
+}

@@ -1,0 +1,21 @@
+//! Compiles the shape of a page and the mappings into a [`Plan`]: which numbers make which points.
+//!
+//! This runs when a page gains or loses a series, not at every scrape. It has no state and reads no values.
+
+mod choose;
+mod compile;
+mod detect;
+mod draft;
+mod expect;
+mod labels;
+mod model;
+mod passthrough;
+mod report;
+mod rules;
+mod settings;
+
+pub use compile::compile;
+pub use model::{Feed, Input, Metric, Plan, Probe, Reading, Replica, Source, Stream, stable_id};
+pub use passthrough::unit_word;
+pub use report::{Finding, Report, Status};
+pub use settings::{Options, Passthrough, Profile};

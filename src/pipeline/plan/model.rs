@@ -1,0 +1,125 @@
+//! Everything about a page's translation that does not depend on its numbers.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::pipeline::page::{Page, Slot};
+use crate::support::otlp::{Attributes, Form, MetricBytes, StreamBytes};
+
+/// The same in every run and release, because stored baselines are found by it.
+pub fn stable_id<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> u64 {
+    let mut hasher = Xxh3Default::new();
+    for part in parts {
+        hasher.update(&(part.as_ref().len() as u64).to_le_bytes());
+        hasher.update(part.as_ref());
+    }
+    hasher.digest()
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub engine: Option<String>,
+    /// Why the page is left out altogether.
+    pub skipped: Option<String>,
+    /// Whether some point would get a model from the profile.
+    pub lacks_model: bool,
+    /// From `target_info`.
+    pub resource: Attributes,
+
+    pub sources: Vec<Source>,
+    pub metrics: Vec<Metric>,
+    pub streams: Vec<Stream>,
+    /// The sorted ids of the page's series and of its unread families, mapped or not.
+    pub present: Arc<[u64]>,
+    pub process_start: Option<Slot>,
+    /// Series past the limit.
+    pub overflowed: usize,
+
+    /// Expected instruments that the page lacks; with `true`, only once it shows a finished request.
+    pub missing: Vec<(String, bool)>,
+    pub used: Probe,
+    pub needs_role: Probe,
+    pub embeds: Probe,
+    pub generates: Probe,
+}
+
+impl Plan {
+    pub fn missing_on<'a>(&'a self, page: &Page) -> impl Iterator<Item = &'a str> + use<'a> {
+        let used = !self.missing.is_empty() && self.used.has_counted(page);
+        self.missing.iter().filter(move |(_, once_used)| used || !once_used).map(|(name, _)| name.as_str())
+    }
+}
+
+/// Some counts of a page.
+#[derive(Default)]
+pub struct Probe(pub(super) Vec<Slot>);
+
+impl Probe {
+    pub fn has_counted(&self, page: &Page) -> bool {
+        self.0.iter().any(|slot| page.value(*slot).is_some_and(|count| count > 0.0))
+    }
+}
+
+/// A series that counts, with its copies on replicated ranks. The ledger watches each for resets.
+pub struct Source {
+    pub id: u64,
+    pub family: u64,
+    /// Counter, histogram or summary.
+    pub form: Form,
+    pub replicas: Box<[Replica]>,
+    pub bounds: Arc<[f64]>,
+    pub bounds_id: u32,
+    /// Passed through, so its samples' timestamps and exemplars count.
+    pub verbatim: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Replica {
+    pub slot: Slot,
+    /// As in [`Plan::present`].
+    pub series: u64,
+}
+
+pub struct Metric {
+    pub id: u32,
+    pub bytes: MetricBytes,
+    pub streams: Range<usize>,
+}
+
+/// One exported series.
+pub struct Stream {
+    pub id: u64,
+    pub bytes: StreamBytes,
+    pub input: Input,
+    pub scale: f64,
+    /// Some of the bounds that all its sources have, unscaled.
+    pub bounds: Arc<[f64]>,
+    pub bounds_id: u32,
+    /// Passed through, so its samples' timestamps and exemplars count.
+    pub verbatim: bool,
+}
+
+pub enum Input {
+    /// The sum of each group's maximum.
+    Levels(Box<[Box<[Slot]>]>),
+    Counts(Box<[Feed]>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Feed {
+    /// An index into [`Plan::sources`].
+    pub source: usize,
+    pub reading: Reading,
+}
+
+/// What a stream takes from a source.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reading {
+    Whole,
+    Count,
+    Sum,
+    /// The count of its first so many buckets, to be subtracted as samples of zero.
+    Zeros(u32),
+}

@@ -1,0 +1,56 @@
+//! What a translation depends on besides the page and the mappings.
+
+use std::collections::BTreeMap;
+
+use crate::pipeline::mapping::Role;
+use crate::support::release::Release;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize, schemars::JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Passthrough {
+    /// Only the mapped instruments
+    #[default]
+    None,
+    /// Also the families that no instrument comes from
+    Unmapped,
+    /// Also every family
+    All,
+}
+
+/// The same for all targets.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Options {
+    pub passthrough: Passthrough,
+    pub approximations: bool,
+    /// Streams exported for one target.
+    pub max_series: usize,
+    pub max_label_length: usize,
+    pub max_buckets: Option<usize>,
+    /// By exported name: which of the engine's bounds to keep.
+    pub bounds: BTreeMap<String, Vec<f64>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            passthrough: Passthrough::None,
+            approximations: false,
+            max_series: 20_000,
+            max_label_length: 16 * 1024,
+            max_buckets: None,
+            bounds: BTreeMap::new(),
+        }
+    }
+}
+
+/// What is known of one target, from its settings or from asking it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Profile {
+    pub engine: Option<String>,
+    pub model: Option<String>,
+    pub operation: Option<String>,
+    pub role: Option<Role>,
+    pub release: Option<Release>,
+    /// Labels to keep on counters and histograms.
+    pub keep_labels: Vec<String>,
+}

@@ -1,0 +1,64 @@
+//! What the pipeline keeps for one target.
+
+use std::sync::Arc;
+
+use super::stages::Compiled;
+use crate::pipeline::ledger::Ledger;
+use crate::pipeline::page::Layout;
+use crate::pipeline::plan::{Plan, Profile};
+use crate::support::otlp::{Attributes, names, resource_bytes};
+use crate::support::release::Release;
+
+/// Who a target is, by its settings.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TargetIdentity {
+    /// Its `service.instance.id`.
+    pub id: String,
+    pub profile: Profile,
+    /// Other resource attributes. These win over what the page says.
+    pub resource: Vec<(String, crate::support::otlp::Value)>,
+}
+
+#[derive(Default)]
+pub struct TargetState {
+    pub ledger: Ledger,
+    pub(super) layout: Option<Arc<Layout>>,
+    /// `None` once something that the plan depends on has changed.
+    pub(super) compiled: Option<Arc<Compiled>>,
+    pub(super) resource: Box<[u8]>,
+    /// Whether this target's pages have come from an engine, so that losing all its families is an alarm.
+    pub(super) had_engine: Option<String>,
+    pub(super) only_embeds: bool,
+    release: Option<Release>,
+    model: Option<String>,
+}
+
+impl TargetState {
+    /// To be called when the subject or the pipeline has been replaced. The ledger carries on.
+    pub fn start_over(&mut self) {
+        (self.layout, self.compiled) = (None, None);
+    }
+
+    /// Takes what the server answered about itself. Settings win over it.
+    pub fn learn(&mut self, release: Option<Release>, model: Option<String>) {
+        (self.release, self.model, self.compiled) = (release, model, None);
+    }
+
+    pub fn profile(&self, identity: &TargetIdentity) -> Profile {
+        let mut profile = identity.profile.clone();
+        profile.release = profile.release.or(self.release.clone());
+        profile.model = profile.model.or(self.model.clone());
+        profile.operation = profile.operation.or(self.only_embeds.then(|| "embeddings".to_owned()));
+        profile
+    }
+
+    pub(super) fn describe_resource(&mut self, identity: &TargetIdentity, plan: &Plan, release: Option<&Release>) {
+        let mut attributes: Attributes = plan.resource.clone();
+        let engine = plan.engine.as_deref().or(self.had_engine.as_deref());
+        attributes.entry(names::SERVICE_NAME.into()).or_insert(engine.unwrap_or("unknown_service").into());
+        attributes.extend(release.map(|release| (names::SERVICE_VERSION.into(), release.to_string().as_str().into())));
+        attributes.extend(identity.resource.iter().cloned());
+        attributes.insert(names::SERVICE_INSTANCE.into(), identity.id.as_str().into());
+        self.resource = resource_bytes(&attributes);
+    }
+}
