@@ -1,6 +1,7 @@
 //! Time as OTLP counts it.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// Nanoseconds since the Unix epoch; 0 means never.
 pub type Nanos = u64;
@@ -9,8 +10,19 @@ pub type Nanos = u64;
 pub const MILLISECOND: Nanos = 1_000_000;
 pub const SECOND: Nanos = 1_000 * MILLISECOND;
 
+/// When the wall clock is set back by up to this much, timestamps keep their order until it has caught up.
+/// After a larger step they follow it back, or one wrong reading would leave them in the future for good.
+pub const LONGEST_CATCH_UP: Nanos = 60 * SECOND;
+
+/// The wall clock, for timestamps. It may be stepped either way.
 pub fn now() -> Nanos {
     since_epoch(SystemTime::now())
+}
+
+/// A clock that is never stepped, for elapsed time. Its readings mean nothing to another process.
+pub fn monotonic() -> Nanos {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    nanos(ORIGIN.elapsed())
 }
 
 pub fn since_epoch(time: SystemTime) -> Nanos {

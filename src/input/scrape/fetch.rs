@@ -1,9 +1,11 @@
 //! One GET request.
 
+use std::net::SocketAddr;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use http::HeaderMap;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, ClientBuilder, Response};
@@ -53,6 +55,9 @@ pub struct Body {
     pub bytes: Vec<u8>,
     /// As the server declared it.
     pub format: Format,
+    pub headers: HeaderMap,
+    /// The socket that answered.
+    pub peer: Option<SocketAddr>,
 }
 
 /// The TLS settings of an HTTPS target, and its real host if its URL is rewritten to `server_name`.
@@ -135,7 +140,10 @@ impl Fetcher {
                 chunk = response.chunk() => chunk.map_err(classify)?,
                 () = lease.revoked() => return Err(Failure::Crowded(max_in_flight)),
             };
-            let Some(chunk) = chunk else { return Ok(Body { bytes, format }) };
+            let Some(chunk) = chunk else {
+                let headers = std::mem::take(response.headers_mut());
+                return Ok(Body { bytes, format, headers, peer: response.remote_addr() });
+            };
             if bytes.len() + chunk.len() > max_body.0 {
                 return Err(Failure::TooLarge(max_body));
             }
