@@ -141,7 +141,12 @@ impl Telemetry {
                 );
             }
             encoder.end_metric(&bytes);
-            encoder.finish(&self.resource).map(|(bytes, points)| Export { bytes, points, oldest: time })
+            encoder.finish(&self.resource).map(|(bytes, points)| Export {
+                bytes,
+                points,
+                oldest: time,
+                is_forwarded: false,
+            })
         });
         self.delivery.queue(&self.instance, exports, None);
     }

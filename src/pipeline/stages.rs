@@ -146,6 +146,7 @@ impl Pipeline {
             bytes,
             points,
             oldest: state.ledger.last_attempt(),
+            is_forwarded: false,
         })
     }
 

@@ -142,6 +142,7 @@ impl SenderState {
             bytes: Envelope { resources: vec![piece.clone()] }.encode_to_vec(),
             points: points.len(),
             oldest,
+            is_forwarded: true,
         };
         let catalog = workshop.pipeline.catalog();
         let might_be_engine = || points.iter().any(|flat| catalog.might_be_an_engines(&canonical(&flat.metric.name)));
@@ -151,7 +152,7 @@ impl SenderState {
         match self.sender.is_engine {
             Some(true) if workshop.passes_through => {
                 let others: Vec<FlatPoint> = points.iter().filter(|flat| !fits_a_page(flat)).cloned().collect();
-                self.outgoing.extend(Export::of(others));
+                self.outgoing.extend(Export::of(others).map(Export::forwarded));
             }
             Some(true) => {}
             is_engine if might_be_engine() || (is_engine.is_none() && is_scraped()) => {
@@ -232,7 +233,7 @@ impl SenderState {
                 }
             }
             (Some(true), None) => {}
-            _ => self.outgoing.extend(originals),
+            _ => self.outgoing.extend(originals.into_iter().map(Export::forwarded)),
         }
     }
 }
