@@ -148,6 +148,27 @@ impl Books {
         self.add_up(name, having, |point| point.sum)
     }
 
+    /// What a user would bill: deltas added, and cumulative streams as Prometheus reads them. There a stream's first
+    /// point is a baseline, a rise counts, and after a fall the whole value counts. Start times mean nothing.
+    pub fn billed(&self, name: &str) -> f64 {
+        self.billed_of(name, &[])
+    }
+
+    pub fn billed_of(&self, name: &str, having: &[(&str, &str)]) -> f64 {
+        let mut billed = 0.0;
+        for (stream, points) in self.select(name, having) {
+            let values: Vec<f64> = points.iter().filter_map(|point| point.value).collect();
+            if stream.kind == "delta" {
+                billed += values.iter().sum::<f64>();
+                continue;
+            }
+            for pair in values.windows(2) {
+                billed += if pair[1] >= pair[0] { pair[1] - pair[0] } else { pair[1] };
+            }
+        }
+        billed
+    }
+
     fn add_up(&self, name: &str, having: &[(&str, &str)], read: fn(&Point) -> Option<f64>) -> Option<f64> {
         let of_stream = |(stream, points): (&Stream, &Vec<Point>)| -> f64 {
             let values = points.iter().filter_map(|point| Some((point.start, read(point)?)));

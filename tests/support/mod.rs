@@ -8,6 +8,7 @@ mod books;
 mod engine;
 pub mod names;
 mod process;
+mod script;
 mod tls;
 
 use std::net::{SocketAddr, TcpListener};
@@ -19,6 +20,7 @@ pub use backend::{Answer, Backend, Received};
 pub use books::{Books, Point, Stream};
 pub use engine::Engine;
 pub use process::{Finished, Process, bridge, finish, run_bridge};
+pub use script::{Reply, ScriptedEngine, serve_by_hand};
 pub use tls::Authority;
 
 /// Runs the fake servers, so that the tests themselves can block.

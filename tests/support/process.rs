@@ -56,6 +56,11 @@ impl Process {
         Self { child, log, reader: Some(reader) }
     }
 
+    /// For a command whose standard error the test has set itself.
+    pub fn with_own_log(command: &mut Command) -> Self {
+        Self { child: command.spawn().unwrap(), log: Arc::default(), reader: None }
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }
@@ -72,10 +77,14 @@ impl Process {
         })
     }
 
-    /// A page of a bridge's `--listen` server.
+    /// The `host:port` of a bridge's `--listen` server.
+    pub fn status_address(&self) -> String {
+        self.wait_for_log("own metrics are at").rsplit("http://").next().unwrap().to_owned()
+    }
+
+    /// A page of that server.
     pub fn page(&self, path: &str) -> (u16, String) {
-        let line = self.wait_for_log("own metrics are at");
-        get(&format!("{}{path}", line.rsplit(' ').next().unwrap())).unwrap()
+        get(&format!("http://{}{path}", self.status_address())).unwrap()
     }
 
     /// The values on a bridge's `/metrics` whose lines have all of `parts`, added.
@@ -92,6 +101,10 @@ impl Process {
     /// Sends SIGTERM, and waits for the end and for the whole log.
     pub fn stop(&mut self) -> ExitStatus {
         self.signal("TERM");
+        self.wait_for_exit()
+    }
+
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
         let status = wait_for("the process to end", || self.child.try_wait().unwrap());
         self.reader.take().map(JoinHandle::join);
         status
