@@ -46,6 +46,7 @@ pub struct KubernetesSection {
     /// Only the pods of this node: a name, or `{ env: NAME }`.
     pub node: Option<Secret>,
     /// Default: KUBECONFIG or ~/.kube/config, else the pod's ServiceAccount.
+    #[schemars(extend("x-security" = true))]
     pub kubeconfig: Option<PathBuf>,
     /// Scrape only the pods that an OpenTelemetry Target Allocator gives to this bridge.
     pub allocator: Option<AllocatorSection>,

@@ -80,6 +80,7 @@ pub struct TargetSettings {
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("x-security" = true))]
 pub struct BasicAuth {
     pub username: String,
     pub password: Secret,
@@ -120,6 +121,7 @@ pub struct ExportSection {
     pub temporality: Option<Temporality>,
     /// Default: gzip.
     pub compression: Option<Compression>,
+    #[schemars(extend("x-security" = true))]
     pub headers: IndexMap<String, Secret>,
     pub tls: Tls,
     /// For one request. Default: 10s.

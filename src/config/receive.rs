@@ -15,6 +15,7 @@ use crate::support::yaml::{Period, Size};
 pub struct ReceiveSection {
     /// Where to take OTLP over gRPC and HTTP. A bare port is on loopback.
     pub address: Option<String>,
+    #[schemars(extend("x-security" = true))]
     pub tls: Option<ServerTls>,
     /// What senders must give as `authorization: Bearer ...`.
     pub bearer_token: Option<Secret>,

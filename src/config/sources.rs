@@ -78,7 +78,10 @@ impl<'a> Sources<'a> {
         let text = text.trim_start_matches("http://").trim_end_matches('/');
         let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
         let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
-        let address = address.map_err(|_| format!("`{text}` is not an address to listen on"));
+        let address = address.map_err(|_| match text.contains(['@', '?']) {
+            true => "an address to listen on takes no credentials and no query".to_owned(),
+            false => format!("`{text}` is not an address to listen on"),
+        });
         self.accept(origin, address, "write a port for loopback, or IP:port, such as 0.0.0.0:9464")
     }
 

@@ -15,6 +15,7 @@ const MAX_REDIRECTS: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("x-security" = true))]
 pub struct Tls {
     /// PEM certificates to trust in place of the system's.
     pub ca_file: Option<PathBuf>,

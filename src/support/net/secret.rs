@@ -11,6 +11,7 @@ use serde::Deserialize;
 /// The value itself, or where to find it.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged)]
+#[schemars(extend("x-security" = true))]
 pub enum Secret {
     Literal(String),
     From(SecretSource),
@@ -47,22 +48,36 @@ impl Secret {
     }
 
     pub fn reveal(&self) -> Result<String, String> {
-        let (value, place, prefix) = match self {
-            Self::Literal(value) => return Ok(value.trim().to_owned()),
+        match self {
+            Self::Literal(value) => Ok(trimmed(value).ok_or("the value is empty")?.to_owned()),
             Self::From(SecretSource { env: Some(name), file: None, prefix }) => {
-                (std::env::var(name).unwrap_or_default(), format!("the variable {name} is not set"), prefix)
+                let value = std::env::var(name).unwrap_or_default();
+                let value = trimmed(&value).ok_or_else(|| unset_variable(name))?;
+                Ok(format!("{prefix}{value}"))
             }
             Self::From(SecretSource { env: None, file: Some(path), prefix }) => {
-                let read =
-                    std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
-                (read?, format!("{} is empty", path.display()), prefix)
+                let value = std::fs::read_to_string(path)
+                    .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+                let value = trimmed(&value).ok_or_else(|| format!("{} is empty", path.display()))?;
+                Ok(format!("{prefix}{value}"))
             }
-            Self::From(_) => return Err("a secret needs exactly one of `env` and `file`".into()),
-        };
-        match value.trim_start_matches('\u{feff}').trim() {
-            "" => Err(place),
-            value => Ok(format!("{prefix}{value}")),
+            Self::From(_) => Err("a secret needs exactly one of `env` and `file`".into()),
         }
+    }
+}
+
+/// `None` if nothing is left.
+fn trimmed(value: &str) -> Option<&str> {
+    Some(value.trim_start_matches('\u{feff}').trim()).filter(|value| !value.is_empty())
+}
+
+/// A template may have put the secret itself in place of the name, so only what looks like a name is quoted.
+fn unset_variable(name: &str) -> String {
+    let is_word = |word: &str| word.len() <= 16 && word.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
+    if name.split('_').all(is_word) {
+        format!("the variable {name} is not set")
+    } else {
+        "the variable that `env` names is not set".into()
     }
 }
 

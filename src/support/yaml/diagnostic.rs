@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::secrecy::without_pem;
 use crate::support::text::printable;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,8 +19,8 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(origin: impl fmt::Display, problem: impl fmt::Display, remedy: impl fmt::Display) -> Self {
-        let (origin, problem, remedy) = (origin.to_string(), problem.to_string(), remedy.to_string());
-        Self { origin, position: None, source: None, problem, remedy }
+        let problem = without_pem(problem.to_string());
+        Self { origin: origin.to_string(), position: None, source: None, problem, remedy: remedy.to_string() }
     }
 }
 

@@ -2,16 +2,20 @@
 
 use std::fmt::Display;
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
+use std::sync::OnceLock;
 
+use foldhash::HashSet;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{Location, UserMessageFormatter};
 
-use super::conform::Conformer;
+use super::conform::{Conformer, Setting};
 use super::diagnostic::Diagnostic;
 use super::scalars::Size;
+use super::secrecy::{before_any_quote, may_hold_secret, quotable_lines};
 use super::tree::{Content, Node};
 
 const MAX_FILE: Size = Size(16 << 20);
@@ -27,15 +31,19 @@ pub fn built_in<T: DeserializeOwned>(text: &str) -> anyhow::Result<T> {
     Ok(serde_json::from_value(root.map(|root| root.value.to_json()).unwrap_or_default())?)
 }
 
+#[derive(Default)]
 pub struct Document {
     name: String,
     text: String,
     root: Option<Node>,
+    secret_lines: HashSet<u64>,
+    /// Worked out at the first mistake.
+    quotable_lines: OnceLock<Vec<Option<Range<usize>>>>,
 }
 
 impl Document {
     pub fn new(name: impl Display, text: &str) -> Self {
-        Self { name: name.to_string(), text: text.trim_start_matches('\u{feff}').to_owned(), root: None }
+        Self { name: name.to_string(), text: text.trim_start_matches('\u{feff}').to_owned(), ..Self::default() }
     }
 
     pub fn open(path: &Path) -> Result<Self, Diagnostic> {
@@ -66,28 +74,24 @@ impl Document {
             Ok(Some(root)) => root,
             Ok(None) => return T::default(),
             Err(error) => {
-                let message = serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, &error);
-                let remedy = "check the indentation (spaces, not tabs), quotes and brackets at and before this place";
-                let mut diagnostic = self.at(error.location(), format!("not valid YAML: {message}"), remedy);
-                // Without a tree there is no telling whether the line stands under `headers`.
-                diagnostic.source.take_if(|_| may_hold_secret(&self.text));
-                found.push(diagnostic);
+                found.push(self.syntax_mistake(&error));
                 return T::default();
             }
         };
-        let mut conformer = Conformer { root: schema, text: &self.text, faults: Vec::new() };
-        let usable = conformer.conform(&mut root, "the file", schema);
+        let mut conformer = Conformer::new(schema, &self.text);
+        let is_usable = conformer.conform(&mut root, Setting { name: "the file", is_security: false }, schema);
         let faults = conformer.faults;
-        let parsed = usable.then(|| serde_json::from_value(root.value.to_json()));
-        self.root = Some(root);
+        self.secret_lines = conformer.secret_lines;
         found.extend(faults.into_iter().map(|fault| self.at(Some(fault.at), fault.problem, fault.remedy)));
-        parsed
-            .transpose()
-            .unwrap_or_else(|error| {
-                found.push(self.at(None, error, "compare the file with its JSON Schema"));
-                None
-            })
-            .unwrap_or_default()
+        let json = root.value.to_json();
+        self.root = Some(root);
+        if !is_usable {
+            return T::default();
+        }
+        serde_json::from_value(json).unwrap_or_else(|error| {
+            found.push(self.at(None, before_any_quote(&error.to_string()), "compare the file with its JSON Schema"));
+            T::default()
+        })
     }
 
     /// A mistake at the entry that `path` leads to, or as near to it as the file goes.
@@ -106,7 +110,8 @@ impl Document {
             };
             // A list that is written as its only item has no step of its own.
             if let Some((at, child)) = next {
-                (location, node) = (Some(at), Some(child));
+                location = Some(at);
+                node = Some(child);
             }
         }
         self.at(location, problem, remedy)
@@ -118,22 +123,22 @@ impl Document {
         Diagnostic { position, source, ..Diagnostic::new(&self.name, problem, remedy) }
     }
 
-    /// The line's text, unless it or a line that it is indented under may hold a secret.
+    /// The line's text, unless it may hold a secret.
     fn quotable(&self, number: usize) -> Option<String> {
-        let lines: Vec<&str> = self.text.lines().take(number).collect();
-        let line = *lines.get(number - 1).filter(|line| line.len() <= 400)?;
-        let mut indent = usize::MAX;
-        let mut enclosing = lines.iter().rev().filter(|line| !line.trim().is_empty()).filter(|line| {
-            let own = line.len() - line.trim_start().len();
-            let encloses = own < indent;
-            indent = indent.min(own);
-            encloses
-        });
-        (!enclosing.any(|line| may_hold_secret(line))).then(|| line.to_owned())
+        let lines = self.quotable_lines.get_or_init(|| quotable_lines(&self.text, &self.secret_lines));
+        let range = lines.get(number - 1)?.clone()?;
+        Some(self.text[range].to_owned())
     }
-}
 
-fn may_hold_secret(text: &str) -> bool {
-    let text = text.to_lowercase();
-    ["header", "key", "passw", "bearer", "token:", "auth", "secret", "@", "?"].iter().any(|word| text.contains(word))
+    fn syntax_mistake(&self, error: &serde_saphyr::Error) -> Diagnostic {
+        let message = serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, error);
+        let remedy = "check the indentation (spaces, not tabs), quotes and brackets at and before this place, \
+                      and put a value in quotes if it starts with a sign such as `*` or `%`";
+        if !may_hold_secret(&self.text) {
+            return self.at(error.location(), format!("not valid YAML: {message}"), remedy);
+        }
+        // Without a tree there is no telling what belongs to a secret.
+        let problem = format!("not valid YAML: {}", before_any_quote(&message));
+        Diagnostic { source: None, ..self.at(error.location(), problem, remedy) }
+    }
 }

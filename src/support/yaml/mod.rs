@@ -7,6 +7,7 @@ mod conform;
 mod diagnostic;
 mod document;
 mod scalars;
+mod secrecy;
 mod tree;
 
 pub use diagnostic::{Diagnostic, Mistakes};
