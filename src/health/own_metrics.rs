@@ -34,7 +34,7 @@ const OF_EACH_TARGET: [OfTarget; 5] = [
     ((Kind::Counter, "target.resets", "{reset}", "Scrapes that found a series reset"), |health| health.resets as f64),
 ];
 
-const OF_THE_BRIDGE: [OfBridge; 9] = [
+const OF_THE_BRIDGE: [OfBridge; 10] = [
     (
         (Kind::Gauge, "target.warning", "", "1 for each kind of trouble with the last good page"),
         |registry, _, gauge| {
@@ -70,6 +70,9 @@ const OF_THE_BRIDGE: [OfBridge; 9] = [
     }),
     ((Kind::Gauge, "store.up", "", "1 if the last write to the store worked, else 0"), |_, delivery, gauge| {
         delivery.health().store_works.into_iter().for_each(|works| gauge.observe(works.into(), &[]));
+    }),
+    ((Kind::Counter, "log.dropped_lines", "{line}", "Log lines that standard error did not take"), |_, _, counter| {
+        counter.observe(crate::support::log::dropped_lines() as f64, &[]);
     }),
     ((Kind::Counter, "export.failures", "{request}", "Export requests that failed"), |_, delivery, counter| {
         counter.observe(delivery.health().failed_requests as f64, &[]);

@@ -18,6 +18,8 @@ mod receiver;
 mod rig;
 mod running;
 mod scraping;
+mod secrets;
+mod stalls;
 mod store;
 mod top;
 mod vendors;

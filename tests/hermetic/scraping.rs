@@ -1,7 +1,7 @@
 //! Fetching pages: TLS, credentials, redirects, and targets that misbehave.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::SocketAddr;
 
 use axum::Router;
 use axum::response::Redirect;
@@ -9,7 +9,9 @@ use axum::routing::get;
 
 use crate::running::tokens;
 use crate::support::names::*;
-use crate::support::{Authority, Backend, Engine, Folder, Process, run_bridge, serve, wait_until};
+use crate::support::{
+    Authority, Backend, Engine, Folder, Process, bridge, finish, run_bridge, serve, serve_by_hand, wait_until,
+};
 
 fn start(folder: &Folder, backend: &Backend, settings: &str) -> Process {
     Process::start(&mut run_bridge(&[
@@ -20,22 +22,14 @@ fn start(folder: &Folder, backend: &Backend, settings: &str) -> Process {
     ]))
 }
 
-/// A server that answers each request by hand.
-fn raw(answer: impl Fn(&mut TcpStream) -> std::io::Result<()> + Clone + Send + 'static) -> SocketAddr {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    std::thread::spawn(move || {
-        for (mut stream, answer) in listener.incoming().flatten().zip(std::iter::repeat(answer)) {
-            std::thread::spawn(move || stream.read(&mut [0; 4096]).and_then(|_| answer(&mut stream)));
-        }
-    });
-    address
+fn gzip(page: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(page).unwrap();
+    encoder.finish().unwrap()
 }
 
 fn gzipped(page: &[u8]) -> SocketAddr {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(page).unwrap();
-    serve(Router::new().route("/metrics", get(([("content-encoding", "gzip")], encoder.finish().unwrap()))))
+    serve(Router::new().route("/metrics", get(([("content-encoding", "gzip")], gzip(page)))))
 }
 
 #[test]
@@ -108,13 +102,14 @@ fn redirects_are_followed_only_on_the_same_origin() {
 
 #[test]
 fn a_target_that_hangs_floods_or_cuts_its_body_off_harms_no_other() {
-    let hangs = raw(|stream| stream.read(&mut [0]).map(drop));
-    let floods = raw(|stream| {
+    let hangs = serve_by_hand(|_, stream| stream.read(&mut [0]).map(drop));
+    let floods = serve_by_hand(|_, stream| {
         stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
         (0..1000).try_for_each(|_| stream.write_all(&[b'#'; 1 << 16]))
     });
-    let cuts = raw(|stream| write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: 9000\r\n\r\n{}", tokens(100)));
-    let lacks_eof = raw(|stream| {
+    let cuts =
+        serve_by_hand(|_, stream| write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: 9000\r\n\r\n{}", tokens(100)));
+    let lacks_eof = serve_by_hand(|_, stream| {
         write!(stream, "HTTP/1.1 200 OK\r\ncontent-type: application/openmetrics-text\r\n\r\n{}", tokens(100))
     });
     let (bomb, good) = (gzipped(&vec![b'\n'; 4 << 20]), gzipped(tokens(5).as_bytes()));
@@ -134,4 +129,40 @@ fn a_target_that_hangs_floods_or_cuts_its_body_off_harms_no_other() {
         });
     }
     backend.wait_for_total(INPUT, 5.);
+}
+
+#[test]
+fn a_page_without_a_final_line_feed_is_used_only_if_something_else_marks_its_end() {
+    let inspect = |headers: &str, body: &[u8]| {
+        let reply = [format!("HTTP/1.1 200 OK\r\n{headers}\r\n").as_bytes(), body].concat();
+        let server = serve_by_hand(move |_, stream| stream.write_all(&reply));
+        finish(&mut bridge(&["inspect", &server.to_string()]))
+    };
+    let page = tokens(1234);
+    let bare = page.trim_end();
+    let compressed = gzip(bare.as_bytes());
+    for whole in [
+        inspect("", page.as_bytes()),
+        inspect("", format!("{page}# EOF").as_bytes()),
+        inspect(&format!("content-length: {}\r\n", bare.len()), bare.as_bytes()),
+        inspect("transfer-encoding: chunked\r\n", format!("{:x}\r\n{bare}\r\n0\r\n\r\n", bare.len()).as_bytes()),
+        inspect("content-encoding: gzip\r\n", &compressed),
+    ] {
+        assert!(whole.ok && whole.stdout.contains(INPUT), "{}", whole.stderr);
+    }
+
+    let cut = inspect("", &bare.as_bytes()[..bare.len() - 2]);
+    assert!(!cut.ok && cut.stderr.contains("cut off") && cut.stderr.contains("no line feed"), "{}", cut.stderr);
+    let cut = inspect("content-encoding: gzip\r\n", &compressed[..compressed.len() - 10]);
+    assert!(!cut.ok && cut.stderr.contains("cut off"), "{}", cut.stderr);
+    assert!(inspect("", b"[]").stderr.contains("JSON"));
+}
+
+#[test]
+fn an_answer_to_a_question_needs_no_length_and_no_line_feed() {
+    let server = serve_by_hand(|request, stream| match request.starts_with("GET /version") {
+        true => write!(stream, "HTTP/1.1 200 OK\r\n\r\n{}", r#"{"version":"0.22.1"}"#),
+        false => write!(stream, "HTTP/1.1 200 OK\r\n\r\n{}", tokens(5)),
+    });
+    assert!(finish(&mut bridge(&["inspect", &server.to_string()])).stdout.contains("0.22.1"));
 }

@@ -15,6 +15,7 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::config::{ConfigFile, Flags};
 use crate::pipeline::mapping::MappingFile;
+use crate::support::log;
 use crate::support::otlp::names;
 use crate::support::yaml::schema_for;
 
@@ -65,27 +66,33 @@ enum Output {
 pub fn main() -> ExitCode {
     let Arguments { command, quiet } = Arguments::parse();
     let quiet = quiet || matches!(command, Command::Demo(_));
-    crate::support::log::init(if quiet { tracing::Level::WARN } else { tracing::Level::INFO });
-    // One thread: a scrape is some microseconds of work between two waits.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build();
-    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(execute(command, &mut std::io::stdout()));
-        // A name lookup that hangs must not hold up the exit.
-        runtime.shutdown_background();
-        outcome
-    });
-    match outcome {
+    log::init(if quiet { tracing::Level::WARN } else { tracing::Level::INFO });
+    let _flush = log::FlushOnDrop;
+    match execute_to_the_end(command) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error)
-            if error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == std::io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = writeln!(std::io::stderr(), "error: {error:#}");
+            log::write(format!("error: {error:#}\n").as_bytes());
             ExitCode::FAILURE
         }
     }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+fn execute_to_the_end(command: Command) -> anyhow::Result<()> {
+    // The other commands are read by a person, perhaps through a pager, and should wait rather than drop a line.
+    if matches!(command, Command::Run(_)) {
+        log::write_in_background()?;
+    }
+    // One thread: a scrape is some microseconds of work between two waits.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(execute(command, &mut std::io::stdout()));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
 }
 
 async fn execute(command: Command, out: &mut impl Write) -> anyhow::Result<()> {

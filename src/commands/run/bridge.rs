@@ -40,9 +40,7 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
     let (resource, temporality) = (&settings.translation.defaults.resource, settings.translation.style.temporality);
     let telemetry = Arc::new(Telemetry::new(instance, resource, temporality, registry.clone(), delivery.clone()));
     if let Some(listener) = listener {
-        tokio::spawn(
-            axum::serve(listener, server::routes(registry.clone(), telemetry.clone(), delivery.clone())).into_future(),
-        );
+        tokio::spawn(server::serve(listener, server::routes(registry.clone(), telemetry.clone(), delivery.clone())));
     }
     let mut sender = tokio::spawn({
         let delivery = delivery.clone();

@@ -44,7 +44,8 @@ impl Budget {
     pub fn lease(&self) -> Lease {
         let mut holdings = locked(&self.holdings);
         holdings.next_id += 1;
-        let (id, revoked) = (holdings.next_id, Arc::new(Notify::new()));
+        let id = holdings.next_id;
+        let revoked = Arc::new(Notify::new());
         holdings.by_lease.insert(id, (0, revoked.clone()));
         Lease { id, budget: self.clone(), revoked }
     }

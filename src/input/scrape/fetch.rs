@@ -1,20 +1,22 @@
 //! One GET request.
 
+use std::io::Read;
 use std::net::SocketAddr;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use flate2::bufread::MultiGzDecoder;
 use foldhash::HashMap;
 use http::HeaderMap;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE};
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use reqwest::{Client, ClientBuilder, Response};
+use serde::de::IgnoredAny;
 use url::Url;
 
 use super::budget::Budget;
 use super::failure::Failure;
 use crate::pipeline::page::Format;
-use crate::support::net::{Connector, Header, Tls, same_origin_redirects};
+use crate::support::net::{Connector, Header, Resolver, Tls, same_origin_redirects};
 use crate::support::sync::locked;
 use crate::support::text::root_cause;
 use crate::support::yaml::{Period, Size};
@@ -60,6 +62,22 @@ pub struct Body {
     pub peer: Option<SocketAddr>,
 }
 
+impl Body {
+    /// Whether the page is known to be whole. A reply that only the closing of its connection ends may stop anywhere,
+    /// even in the middle of a number, so its text has to show that it is at an end.
+    fn is_whole(&self) -> bool {
+        let is_chunked = |encoding: &http::HeaderValue| encoding.as_bytes().to_ascii_lowercase().ends_with(b"chunked");
+        let last_line = self.bytes.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+        last_line.is_empty()
+            || last_line.trim_ascii() == b"# EOF"
+            || self.headers.contains_key(CONTENT_LENGTH)
+            || self.headers.get_all(TRANSFER_ENCODING).iter().any(is_chunked)
+            || is_gzip(&self.headers)
+            // The reader has its own message for JSON, which leads to the real page.
+            || serde_json::from_slice::<IgnoredAny>(&self.bytes).is_ok()
+    }
+}
+
 /// The TLS settings of an HTTPS target, and its real host if its URL is rewritten to `server_name`.
 type ClientKey = Option<(Tls, Option<String>)>;
 
@@ -75,7 +93,11 @@ impl Fetcher {
     }
 
     pub async fn page(&self, url: &Url, access: &Access) -> Result<Body, Failure> {
-        self.get(url, access, TEXT_FORMAT, self.limits.timeout).await
+        let body = self.get(url, access, TEXT_FORMAT, self.limits.timeout).await?;
+        if !body.is_whole() {
+            return Err(Failure::CutOff("it has no Content-Length, and its last line has no line feed".into()));
+        }
+        Ok(body)
     }
 
     pub(super) async fn get(&self, url: &Url, access: &Access, accept: &str, timeout: Period) -> Result<Body, Failure> {
@@ -89,7 +111,13 @@ impl Fetcher {
             }
             self.receive(request.send().await.map_err(classify)?).await
         };
-        tokio::time::timeout(timeout.0, download).await.unwrap_or(Err(Failure::TimedOut(timeout)))
+        match tokio::time::timeout(timeout.0, download).await {
+            Ok(outcome) => outcome,
+            Err(_) if url.domain().is_some_and(|name| Resolver::system(None).is_looking_up(name)) => {
+                Err(Failure::Unreachable(format!("DNS gave no answer within {timeout}")))
+            }
+            Err(_) => Err(Failure::TimedOut(timeout)),
+        }
     }
 
     /// Forgets the clients that were made for single hosts.
@@ -110,7 +138,8 @@ impl Fetcher {
             let builder =
                 builder.http1_only().no_proxy().pool_max_idle_per_host(0).tcp_nodelay(false).tcp_keepalive(None);
             let builder = builder.redirect(same_origin_redirects(&[301, 302, 303, 307, 308]));
-            real_host.iter().fold(builder, |builder, host| builder.dns_resolver(AlwaysTo(host.clone())))
+            // The client's own decompression would remove the headers that say how the reply's end is marked.
+            builder.no_gzip().dns_resolver(Resolver::system(real_host.clone()))
         };
         let key = secure.then(|| (tls.clone(), real_host.clone()));
         let tls = if secure { tls } else { &Tls::default() };
@@ -142,6 +171,9 @@ impl Fetcher {
             };
             let Some(chunk) = chunk else {
                 let headers = std::mem::take(response.headers_mut());
+                if is_gzip(&headers) {
+                    bytes = decompress(&bytes, max_body)?;
+                }
                 return Ok(Body { bytes, format, headers, peer: response.remote_addr() });
             };
             if bytes.len() + chunk.len() > max_body.0 {
@@ -165,12 +197,16 @@ fn classify(error: reqwest::Error) -> Failure {
     }
 }
 
-/// Resolves every name to this host.
-struct AlwaysTo(String);
+fn is_gzip(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding.as_bytes().eq_ignore_ascii_case(b"gzip"))
+}
 
-impl Resolve for AlwaysTo {
-    fn resolve(&self, _: Name) -> Resolving {
-        let host = self.0.clone();
-        Box::pin(async move { Ok(Box::new(tokio::net::lookup_host((host, 0)).await?) as Addrs) })
+fn decompress(compressed: &[u8], max_body: Size) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    let mut decoder = MultiGzDecoder::new(compressed).take((max_body.0 as u64).saturating_add(1));
+    decoder.read_to_end(&mut bytes).map_err(|error| Failure::CutOff(format!("gzip: {error}")))?;
+    if bytes.len() > max_body.0 {
+        return Err(Failure::TooLarge(max_body));
     }
+    Ok(bytes)
 }

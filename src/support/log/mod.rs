@@ -1,22 +1,30 @@
 //! The log: standard error, one line for each piece of news.
 
+mod background;
+mod repeats;
+
 use std::collections::VecDeque;
 use std::io::Write;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use self::background::BackgroundWriter;
+pub use self::repeats::Repeats;
 use crate::support::sync::locked;
 
-/// Trouble that lasts or keeps coming back is mentioned this often.
-const REMINDER: Duration = Duration::from_secs(30 * 60);
+/// Enough for a line about each of 10,000 targets at once.
+const MAX_BACKLOG_BYTES: usize = 4 << 20;
+/// How long the exit waits for standard error to take the last lines.
+const FLUSH_TIME: Duration = Duration::from_secs(1);
 
 const MOST_HELD_LINES: usize = 100;
 const FRESH: Duration = Duration::from_secs(30);
 
+static BACKGROUND: OnceLock<Arc<BackgroundWriter>> = OnceLock::new();
 /// The latest lines, while something else has the terminal.
 static HELD: Mutex<Option<VecDeque<(Instant, String)>>> = Mutex::new(None);
 
@@ -27,6 +35,46 @@ pub fn init(level: Level) {
     tracing_subscriber::registry().with(lines).with(only_ours).init();
 }
 
+/// From now on nothing waits for standard error. The process must hold a [`FlushOnDrop`] until it ends.
+pub fn write_in_background() -> std::io::Result<()> {
+    let writer = BackgroundWriter::start(std::io::stderr(), MAX_BACKLOG_BYTES)?;
+    BACKGROUND.get_or_init(|| writer);
+    // The usual hook writes to standard error itself, and a task's panic would wait there.
+    std::panic::set_hook(Box::new(|panic| {
+        let backtrace = std::backtrace::Backtrace::capture();
+        match backtrace.status() {
+            std::backtrace::BacktraceStatus::Captured => tracing::error!("{panic}\n{backtrace}"),
+            _ => tracing::error!("{panic}"),
+        }
+    }));
+    Ok(())
+}
+
+/// Gives the last lines a moment to be written, also when the main thread panics.
+pub struct FlushOnDrop;
+
+impl Drop for FlushOnDrop {
+    fn drop(&mut self) {
+        if let Some(writer) = BACKGROUND.get() {
+            writer.flush(FLUSH_TIME);
+        }
+    }
+}
+
+/// Lines that standard error did not take.
+pub fn dropped_lines() -> u64 {
+    BACKGROUND.get().map_or(0, |writer| writer.dropped())
+}
+
+/// Writes whole lines as they are, after those that were logged before.
+pub fn write(lines: &[u8]) {
+    match BACKGROUND.get() {
+        Some(writer) => writer.push(lines),
+        // There is nowhere else to report a failure.
+        None => drop(std::io::stderr().write_all(lines)),
+    }
+}
+
 /// Gets one whole line at each write.
 struct Output;
 
@@ -34,10 +82,12 @@ impl Write for Output {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
         match &mut *locked(&HELD) {
             Some(lines) => {
-                lines.drain(..lines.len().saturating_sub(MOST_HELD_LINES - 1));
+                if lines.len() == MOST_HELD_LINES {
+                    lines.pop_front();
+                }
                 lines.push_back((Instant::now(), String::from_utf8_lossy(line).into_owned()));
             }
-            None => std::io::stderr().write_all(line)?,
+            None => write(line),
         }
         Ok(line.len())
     }
@@ -67,48 +117,6 @@ impl Held {
 impl Drop for Held {
     fn drop(&mut self) {
         let lines: String = locked(&HELD).take().into_iter().flatten().map(|(_, line)| line).collect();
-        let _ = std::io::stderr().write_all(lines.as_bytes());
-    }
-}
-
-/// Remembers which kinds of trouble were logged lately.
-#[derive(Clone, Debug, Default)]
-pub struct Repeats(Vec<Mention>);
-
-#[derive(Clone, Debug)]
-struct Mention {
-    kind: &'static str,
-    at: Instant,
-    settled: bool,
-}
-
-impl Repeats {
-    /// Whether trouble of this kind should be logged now.
-    pub fn is_news(&mut self, kind: &'static str) -> bool {
-        self.0.retain(|mention| mention.kind != kind || mention.at.elapsed() < REMINDER);
-        let is_news = self.0.iter().all(|mention| mention.kind != kind);
-        self.0.extend(is_news.then(|| Mention { kind, at: Instant::now(), settled: false }));
-        is_news
-    }
-
-    /// Whether one of `kinds` was logged and its end not yet. With no kinds, any.
-    pub fn settle(&mut self, kinds: &[&str]) -> bool {
-        let open =
-            self.0.iter_mut().filter(|mention| !mention.settled && (kinds.is_empty() || kinds.contains(&mention.kind)));
-        open.map(|mention| mention.settled = true).count() > 0
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_flapping_target_is_logged_once_each_way() {
-        let mut repeats = Repeats::default();
-        let lines: usize =
-            (0..100).map(|_| usize::from(repeats.is_news("down")) + usize::from(repeats.settle(&[]))).sum();
-        assert_eq!(lines, 2);
-        assert!(repeats.is_news("timeout"));
+        write(lines.as_bytes());
     }
 }
