@@ -64,6 +64,13 @@ fn a_file_as_people_save_it_is_read_like_a_clean_one() {
 }
 
 #[test]
+fn a_no_break_space_is_named_as_the_cause() {
+    let folder = Folder::new();
+    let stderr = check("--config", &folder.write("bridge.yaml", "interval:\u{a0}5s\nlisten: 9000\n")).stderr;
+    assert!(stderr.contains("line 1 has a no-break space"), "{stderr}");
+}
+
+#[test]
 fn nesting_and_aliases_are_limited() {
     let folder = Folder::new();
     let laughs: String = (1..12)

@@ -19,6 +19,8 @@ use super::secrecy::{before_any_quote, may_hold_secret, quotable_lines};
 use super::tree::{Content, Node};
 
 const MAX_FILE: Size = Size(16 << 20);
+const SYNTAX_REMEDY: &str = "check the indentation (spaces, not tabs), quotes and brackets at and before this place, \
+                             and put a value in quotes if it starts with a sign such as `*` or `%`";
 
 pub fn schema_for<T: JsonSchema>() -> Value {
     schemars::generate::SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<T>().to_value()
@@ -132,8 +134,10 @@ impl Document {
 
     fn syntax_mistake(&self, error: &serde_saphyr::Error) -> Diagnostic {
         let message = serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, error);
-        let remedy = "check the indentation (spaces, not tabs), quotes and brackets at and before this place, \
-                      and put a value in quotes if it starts with a sign such as `*` or `%`";
+        let remedy = match self.text.lines().position(|line| line.contains('\u{a0}')) {
+            Some(index) => format!("line {} has a no-break space, as pasted text may; use a plain one", index + 1),
+            None => SYNTAX_REMEDY.to_owned(),
+        };
         if !may_hold_secret(&self.text) {
             return self.at(error.location(), format!("not valid YAML: {message}"), remedy);
         }
