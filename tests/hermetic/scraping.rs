@@ -161,7 +161,7 @@ fn a_page_without_a_final_line_feed_is_used_only_if_something_else_marks_its_end
 #[test]
 fn an_answer_to_a_question_needs_no_length_and_no_line_feed() {
     let server = serve_by_hand(|request, stream| match request.starts_with("GET /version") {
-        true => write!(stream, "HTTP/1.1 200 OK\r\n\r\n{}", r#"{"version":"0.22.1"}"#),
+        true => stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n{\"version\":\"0.22.1\"}"),
         false => write!(stream, "HTTP/1.1 200 OK\r\n\r\n{}", tokens(5)),
     });
     assert!(finish(&mut bridge(&["inspect", &server.to_string()])).stdout.contains("0.22.1"));
