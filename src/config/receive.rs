@@ -25,7 +25,11 @@ pub struct ReceiveSection {
     pub idle: Option<Period>,
 }
 
-pub(super) fn terms(flag: &Option<String>, file: &ReceiveSection, sources: &mut Sources) -> Option<ReceiverConfig> {
+pub(super) fn receiver_config(
+    flag: &Option<String>,
+    file: &ReceiveSection,
+    sources: &mut Sources,
+) -> Option<ReceiverConfig> {
     let section = Origin::file(&["receive"]);
     let Some((origin, address)) = first(("--receive", flag), (&["receive", "address"], &file.address)) else {
         if file.tls.is_some() || file.bearer_token.is_some() {

@@ -14,7 +14,7 @@ use super::environment::Environment;
 use super::file::ConfigFile;
 use super::flags::{Flags, TranslationFlags};
 use super::preset::Preset;
-use super::receive::terms;
+use super::receive::receiver_config;
 use super::sources::{Origin, Sources, first};
 use super::targets::{TargetDefaults, targets};
 use crate::input::discovery::{Allocator, Source, Target};
@@ -142,7 +142,7 @@ impl Settings {
         let destination = destination(&flags.export, &file.export, preset.as_ref(), translation.style, sources);
         let (listen, state_dir) = (listen(flags, &file, sources), state_dir(flags, &file, translation.style, sources));
 
-        let receiver = terms(&flags.receive, &file.receive, sources);
+        let receiver = receiver_config(&flags.receive, &file.receive, sources);
 
         let interval = first(("--interval", &flags.translation.interval), (&["interval"], &file.interval));
         if let Some(((origin, interval), destination)) = interval.zip(destination.as_ref())

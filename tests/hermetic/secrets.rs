@@ -64,7 +64,7 @@ fn odd_secrets_in_quotes_and_an_explicit_lack_of_headers_are_right() {
     }
 }
 
-const SLIPS: [&str; 24] = [
+const SLIPS: [&str; 25] = [
     "targets: [{ url: localhost:1, bearer_token:hunter2 }]",
     "targets: [{ url: localhost:1, bearer_token hunter2 }]",
     "targets: [{ url: localhost:1, bearer_token=hunter2 }]",
@@ -85,6 +85,7 @@ const SLIPS: [&str; 24] = [
     "defaults:\n  model: m\n    bearer_token:hunter2",
     "defaults:\n  tls:\n    cert_file: |\n      -----BEGIN PRIVATE KEY-----\n      hunter2",
     "export: { headers: { authorization: abc,hunter2 } }",
+    "export: { headers: {\n x-team: abc,hunter2: } }",
     "export: { headers: { x-team:hunter2 } }",
     "export: { headers: {\n x-team: hunter2, x y: z\n } }",
     "shared: &token hunter2\ndefaults: { bearer_token: *token }",

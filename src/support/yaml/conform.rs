@@ -182,7 +182,11 @@ impl<'a> Conformer<'a> {
         let known: Vec<&str> = form["properties"].as_object().into_iter().flatten().map(|(key, _)| &**key).collect();
         let faults_before = self.faults.len();
         let mut seen = HashSet::default();
+        let mut line_of_last_value = 0;
         entries.retain_mut(|(key, node)| {
+            // Then a comma in that value may have made a key of the rest of it.
+            let follows_value = key.referenced.line() == line_of_last_value;
+            line_of_last_value = node.referenced.line();
             let mut is_quotable = true;
             let schema = match known.iter().find(|name| name.eq_ignore_ascii_case(&key.value)) {
                 Some(name) => {
@@ -190,7 +194,7 @@ impl<'a> Conformer<'a> {
                     &form["properties"][name]
                 }
                 None if form["additionalProperties"].is_object() => {
-                    is_quotable = !setting.is_security || self.is_plainly_a_key(key);
+                    is_quotable = !setting.is_security || (!follows_value && self.is_plainly_a_key(key));
                     &form["additionalProperties"]
                 }
                 None => return self.unknown_key(key, node, may_be_secret, form, &known),
