@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
-use tracing::warn;
 
 use super::destination::{destination, style};
 use super::discovery::{allocator, discovery_sources};
@@ -58,7 +57,8 @@ pub struct Settings {
     pub destination: Destination,
     pub listen: Listen,
     pub receiver: Option<ReceiverConfig>,
-    /// `None` under cumulative temporality, where the engines hold the totals.
+    /// Under cumulative temporality the engines hold the totals, and a store that is here is only marked as out of date.
+    /// Only then can this be `None`.
     pub state_dir: Option<PathBuf>,
     pub own_metrics_interval: Duration,
 }
@@ -140,8 +140,8 @@ impl Settings {
             false => (Vec::new(), None),
         };
         let destination = destination(&flags.export, &file.export, preset.as_ref(), translation.style, sources);
-        let (listen, state_dir) = (listen(flags, &file, sources), state_dir(flags, &file, translation.style, sources));
-
+        let listen = listen(flags, &file, sources);
+        let state_dir = state_dir(flags, &file, translation.style, sources);
         let receiver = receiver_config(&flags.receive, &file.receive, sources);
 
         let interval = first(("--interval", &flags.translation.interval), (&["interval"], &file.interval));
@@ -180,16 +180,14 @@ fn listen(flags: &Flags, file: &ConfigFile, sources: &mut Sources) -> Listen {
 
 fn state_dir(flags: &Flags, file: &ConfigFile, style: ExportOptions, sources: &mut Sources) -> Option<PathBuf> {
     let given = flags.state_dir.clone().or(file.state_dir.as_ref().map(|folder| sources.folder.join(folder)));
-    if style.temporality == Temporality::Cumulative {
-        given.inspect(|_| {
-            warn!("the state folder is not used: under cumulative temporality the engines hold the totals")
-        });
-        return None;
+    if given.is_some() {
+        return given;
     }
-    given.or_else(|| {
-        let platform =
-            etcetera::base_strategy::choose_native_strategy().map_err(|_| "there is no home folder to keep state in");
-        let platform = sources.accept(&Origin::named("delta temporality"), platform, "give --state-dir")?;
-        Some(platform.state_dir().unwrap_or_else(|| platform.data_dir()).join(names::PRODUCT))
-    })
+    let platform =
+        etcetera::base_strategy::choose_native_strategy().map_err(|_| "there is no home folder to keep state in");
+    let platform = match style.temporality {
+        Temporality::Cumulative => platform.ok()?,
+        Temporality::Delta => sources.accept(&Origin::named("delta temporality"), platform, "give --state-dir")?,
+    };
+    Some(platform.state_dir().unwrap_or_else(|| platform.data_dir()).join(names::PRODUCT))
 }

@@ -1,7 +1,6 @@
 //! The bridge's own metrics, through the OpenTelemetry SDK. They leave through the same queue as all other points.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use opentelemetry::KeyValue;
@@ -15,13 +14,14 @@ use opentelemetry_sdk::metrics::{self as sdk, InstrumentKind, ManualReader, SdkM
 
 use super::own_metrics::{is_per_target, register};
 use super::registry::HealthRegistry;
-use crate::output::{Delivery, Sink};
+use crate::output::{BridgeIdentity, Delivery, Sink};
 use crate::pipeline::Export;
 use crate::support::otlp::{
     Attributes, Description, Encoder, Form, MetricBytes, Numbers, Point, Scope, StreamBytes, Temporality, names,
     resource_bytes,
 };
-use crate::support::time::{self, Nanos};
+use crate::support::sync::locked;
+use crate::support::time::{LONGEST_CATCH_UP, MILLISECOND, Nanos};
 
 /// The SDK's default of 2,000 series for an instrument is too few for a large fleet. It reserves room for
 /// this many until the first collection.
@@ -29,10 +29,18 @@ const MAX_SERIES: usize = 28_000;
 /// Below every destination's cap, so that no request has to be decoded and split.
 const POINTS_AT_ONCE: usize = 1_000;
 
+/// The times of the points of one export. The SDK's own would follow every step of the wall clock.
+#[derive(Clone, Copy)]
+struct Span {
+    start: Nanos,
+    time: Nanos,
+}
+
 pub struct Telemetry {
     instance: String,
     resource: Box<[u8]>,
     temporality: Temporality,
+    last_span: Mutex<Span>,
     delivery: Arc<Delivery>,
     for_otlp: SharedReader,
     for_page: PrometheusExporter,
@@ -41,12 +49,12 @@ pub struct Telemetry {
 
 impl Telemetry {
     pub fn new(
-        instance: String,
-        attributes: &BTreeMap<String, String>,
+        bridge: BridgeIdentity,
         temporality: Temporality,
         registry: Arc<HealthRegistry>,
         delivery: Arc<Delivery>,
     ) -> Self {
+        let BridgeIdentity { instance, attributes } = bridge;
         let own = [
             (names::SERVICE_NAME, names::PRODUCT),
             (names::SERVICE_VERSION, names::VERSION),
@@ -80,33 +88,48 @@ impl Telemetry {
             provider
         });
         let resource = resource_bytes(&attributes);
-        let telemetry = Self { instance, resource, temporality, delivery, for_otlp, for_page, _providers: providers };
+        let now = delivery.wall_time();
+        let last_span = Mutex::new(Span { start: now, time: now });
+        let telemetry =
+            Self { instance, resource, temporality, last_span, delivery, for_otlp, for_page, _providers: providers };
         // Frees what the SDK reserved. Nothing has been counted yet.
-        drop((telemetry.collect(), telemetry.page()));
+        drop(telemetry.collect());
+        drop(telemetry.page());
         telemetry
     }
 
     pub fn export(&self) {
+        let span = self.next_span();
         for metric in self.collect().scope_metrics().flat_map(|scope| scope.metrics()) {
             let AggregatedMetrics::F64(data) = metric.data() else { continue };
             match data {
                 MetricData::Gauge(gauge) => {
                     let points = gauge.data_points().map(|point| (attributes(point.attributes()), point.value()));
-                    self.queue(metric, Form::Gauge, (0, time::since_epoch(gauge.time())), points);
+                    self.queue(metric, Form::Gauge, Span { start: 0, ..span }, points);
                 }
                 MetricData::Sum(sum) => {
-                    let earliest = if self.temporality == Temporality::Delta { self.delivery.not_before() } else { 0 };
-                    let times = (time::since_epoch(sum.start_time()).max(earliest), time::since_epoch(sum.time()));
-                    self.queue(
-                        metric,
-                        Form::Counter,
-                        times,
-                        sum.data_points().map(|point| (attributes(point.attributes()), point.value())),
-                    );
+                    let points = sum.data_points().map(|point| (attributes(point.attributes()), point.value()));
+                    self.queue(metric, Form::Counter, span, points);
                 }
                 MetricData::Histogram(_) | MetricData::ExponentialHistogram(_) => {}
             }
         }
+    }
+
+    /// Times keep their order over a small step back of the clock, and follow a large one.
+    fn next_span(&self) -> Span {
+        let mut last = locked(&self.last_span);
+        let now = self.delivery.wall_time();
+        let mut taken_until = last.time.max(self.delivery.not_before());
+        if taken_until > now + LONGEST_CATCH_UP {
+            taken_until = now;
+        }
+        let start = match self.temporality {
+            Temporality::Delta => taken_until,
+            Temporality::Cumulative => last.start.min(taken_until),
+        };
+        *last = Span { start, time: now.max(taken_until + MILLISECOND) };
+        *last
     }
 
     pub fn page(&self) -> std::io::Result<Vec<u8>> {
@@ -126,7 +149,7 @@ impl Telemetry {
         &self,
         metric: &Metric,
         form: Form,
-        (start, time): (Nanos, Nanos),
+        Span { start, time }: Span,
         mut points: impl Iterator<Item = (Attributes, f64)>,
     ) {
         let (name, text, unit) = (metric.name().into(), metric.description().into(), metric.unit().into());

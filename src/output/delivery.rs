@@ -6,14 +6,16 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+use super::clock::Now;
+use super::counts::Counts;
 use super::destination::Destination;
-use super::outbox::{Counts, Outbox, Snapshot};
+use super::outbox::Outbox;
 use super::sink::Sink;
 use crate::pipeline::Export;
 use crate::pipeline::ledger::Ledger;
-use crate::state::{Changes, RecordKey, Records, Store, StoreStatus, Table};
+use crate::state::{RecordKey, Store, StoreStatus, Table};
 use crate::support::sync::locked;
-use crate::support::time::{self, Nanos};
+use crate::support::time::Nanos;
 
 /// How long a scrape may stay unstored while the destination keeps the sender busy.
 const STORE_DELAY: Duration = Duration::from_secs(1);
@@ -30,20 +32,25 @@ pub struct Health {
     pub store_works: Option<bool>,
 }
 
-pub(super) struct State {
+pub(super) struct DeliveryState {
     pub destination: Arc<Destination>,
     pub outbox: Outbox,
-    /// Changed since the last commit. They are stored with the points that they led to, or not at all.
-    records: Records,
     last_commit: Instant,
-    pub closing: bool,
+    pub is_closing: bool,
     pub health: Health,
 }
 
+/// What the thread that merges shares with the rest.
+pub(super) struct Shared {
+    pub state: Mutex<DeliveryState>,
+    /// Held while a merge runs.
+    pub merging: Mutex<()>,
+    pub has_work: Notify,
+}
+
 pub struct Delivery {
-    pub(super) state: Mutex<State>,
+    pub(super) shared: Arc<Shared>,
     store: Option<Arc<tokio::sync::Mutex<Store>>>,
-    pub(super) has_work: Notify,
     has_changes: Notify,
 }
 
@@ -54,23 +61,26 @@ impl Sink for Delivery {
     }
 
     fn forget(&self, instance: &str) {
-        locked(&self.state).outbox.forget(instance);
+        locked(&self.shared.state).outbox.forget(instance, Now::read());
         self.queue(instance, None, Some(((Table::Ledgers, instance.to_owned()), None)));
     }
 
     fn not_before(&self) -> Nanos {
-        locked(&self.state).outbox.not_before()
+        locked(&self.shared.state).outbox.not_before()
     }
 }
 
 impl Delivery {
-    pub fn new(destination: Destination, store: Option<Store>, stored: Snapshot) -> Self {
-        let outbox = Outbox::new(destination.caps, stored);
-        let (records, closing, health) = Default::default();
-        let state =
-            State { destination: destination.into(), outbox, records, last_commit: Instant::now(), closing, health };
-        let store = store.map(|store| Arc::new(store.into()));
-        Self { state: state.into(), store, has_work: Notify::new(), has_changes: Notify::new() }
+    pub fn new(destination: Destination, outbox: Outbox, store: Option<Store>) -> Self {
+        let state = DeliveryState {
+            destination: destination.into(),
+            outbox,
+            last_commit: Instant::now(),
+            is_closing: false,
+            health: Health::default(),
+        };
+        let shared = Shared { state: state.into(), merging: Mutex::new(()), has_work: Notify::new() };
+        Self { shared: shared.into(), store: store.map(|store| Arc::new(store.into())), has_changes: Notify::new() }
     }
 
     pub fn has_store(&self) -> bool {
@@ -78,11 +88,16 @@ impl Delivery {
     }
 
     pub fn is_congested(&self) -> bool {
-        locked(&self.state).outbox.is_congested()
+        locked(&self.shared.state).outbox.is_congested()
     }
 
     pub fn resolution(&self) -> Duration {
-        locked(&self.state).destination.resolution
+        locked(&self.shared.state).destination.resolution
+    }
+
+    /// See [`Outbox::wall_time`].
+    pub fn wall_time(&self) -> Nanos {
+        locked(&self.shared.state).outbox.wall_time(Now::read())
     }
 
     /// Queues points, and in the same step sets or deletes the stored record that they leave behind.
@@ -92,22 +107,22 @@ impl Delivery {
         exports: impl IntoIterator<Item = Export>,
         record: Option<(RecordKey, Option<Vec<u8>>)>,
     ) {
-        let mut state = locked(&self.state);
-        for export in exports {
-            let was_empty = state.outbox.is_empty();
-            state.outbox.push(instance, export.into(), time::now());
-            if was_empty || state.outbox.has_full_batch() {
-                self.has_work.notify_one();
-            }
+        let mut state = locked(&self.shared.state);
+        if state.outbox.push(instance, exports, record, Now::read()) {
+            self.shared.has_work.notify_one();
         }
+        let must_wait = state.outbox.is_outrunning_merge();
+        drop(state);
         if self.has_store() {
-            state.records.extend(record);
             self.has_changes.notify_one();
+        }
+        if must_wait {
+            drop(locked(&self.shared.merging));
         }
     }
 
     pub fn health(&self) -> Health {
-        let State { outbox, health, .. } = &*locked(&self.state);
+        let DeliveryState { outbox, health, .. } = &*locked(&self.shared.state);
         Health {
             points: outbox.counts(),
             queued_bytes: outbox.bytes(),
@@ -117,24 +132,26 @@ impl Delivery {
     }
 
     pub fn set_destination(&self, destination: Destination) {
-        let mut state = locked(&self.state);
+        let mut state = locked(&self.shared.state);
         if *state.destination != destination {
             state.outbox.set_caps(destination.caps);
             state.destination = destination.into();
         }
     }
 
-    /// Makes [`Self::run`] send without waiting for more, and return when the queue is empty.
-    pub fn close(&self) {
-        locked(&self.state).closing = true;
-        self.has_work.notify_one();
+    /// See [`Store::set_pod_sources`].
+    pub async fn set_pod_sources(&self, pod_sources: Option<u64>) {
+        if let Some(store) = &self.store {
+            store.lock().await.set_pod_sources(pod_sources);
+        }
     }
 
-    pub async fn run(&self) {
-        tokio::select! {
-            () = self.keep_sending() => {}
-            () = self.keep_storing() => {}
-        }
+    /// Makes [`Self::run`] send without waiting for more, and return when the queue is empty.
+    pub fn close(&self) {
+        let mut state = locked(&self.shared.state);
+        state.is_closing = true;
+        state.outbox.close();
+        self.shared.has_work.notify_one();
     }
 
     /// Brings the store, if there is one, up to date.
@@ -142,21 +159,21 @@ impl Delivery {
         let Some(store) = &self.store else { return StoreStatus::Current };
         let mut store = store.clone().lock_owned().await;
         let changes = {
-            let mut state = locked(&self.state);
+            let mut state = locked(&self.shared.state);
             state.last_commit = Instant::now();
-            Changes { records: std::mem::take(&mut state.records), outbox: state.outbox.snapshot() }
+            state.outbox.take_changes(Now::read())
         };
-        let standing = tokio::task::spawn_blocking(move || store.commit(changes)).await.unwrap_or(StoreStatus::Stuck);
-        locked(&self.state).health.store_works = Some(standing == StoreStatus::Current);
-        standing
+        let status = tokio::task::spawn_blocking(move || store.commit(changes)).await.unwrap_or(StoreStatus::Stuck);
+        locked(&self.shared.state).health.store_works = Some(status == StoreStatus::Current);
+        status
     }
 
-    async fn keep_storing(&self) {
+    pub(super) async fn keep_storing(&self) {
         loop {
             self.has_changes.notified().await;
             let changed = Instant::now();
             sleep(STORE_DELAY).await;
-            if locked(&self.state).last_commit < changed {
+            if locked(&self.shared.state).last_commit < changed {
                 self.commit().await;
             }
         }

@@ -1,5 +1,6 @@
 //! The state folder: its lock, and what happens to the file when the disk or the file is at fault.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,7 +10,12 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use tracing::{error, info, warn};
 
-use super::format::{Changes, Contents, FORMAT_VERSION, Fault, Records, Tables};
+use super::contents::{Changes, Contents, Records, RunDescription};
+use super::fault::Fault;
+use super::layout::FORMAT_VERSION;
+use super::markers::{Coverage, Voided, marker_path, read_markers, write_markers};
+use super::records::{BatchKey, BatchRecord};
+use super::tables::Tables;
 use crate::support::log::Repeats;
 use crate::support::time::{self, MILLISECOND};
 
@@ -36,18 +42,29 @@ pub struct Store {
     is_ours: bool,
     /// Those that a failed commit left over.
     unwritten: Records,
+    /// All that are unsent, for a file that has missed some commits. Their bytes are shared with the outbox.
+    batches: BTreeMap<BatchKey, BatchRecord>,
+    pod_sources: Option<u64>,
     last_try: Instant,
     repeats: Repeats,
 }
 
 impl Store {
     /// Fails only where going on would be wrong. After a disk fault the store is empty, and commits try again.
-    pub fn open(folder: &Path) -> anyhow::Result<(Self, Contents)> {
-        let (lock, tables, is_ours, unwritten, repeats) = Default::default();
-        let mut store =
-            Self { folder: folder.to_owned(), lock, tables, is_ours, unwritten, last_try: Instant::now(), repeats };
+    pub fn open(folder: &Path, description: &RunDescription) -> anyhow::Result<(Self, Contents)> {
+        let mut store = Self {
+            folder: folder.to_owned(),
+            lock: None,
+            tables: None,
+            is_ours: false,
+            unwritten: Records::default(),
+            batches: BTreeMap::new(),
+            pod_sources: description.pod_sources,
+            last_try: Instant::now(),
+            repeats: Repeats::default(),
+        };
         let place = folder.display();
-        match store.load() {
+        match store.load(description) {
             Ok(contents) => Ok((store, contents)),
             Err(Fault::Disk(error)) if error.kind() == io::ErrorKind::WouldBlock => {
                 bail!(
@@ -65,20 +82,47 @@ impl Store {
         }
     }
 
+    /// For a run that keeps no store: makes void the baselines that it counts past, if the folder has a store.
+    pub fn mark_counted(folder: &Path, coverage: &Coverage) {
+        let has_store = [CURRENT, BEHIND].iter().any(|name| folder.join(name).exists());
+        if has_store && let Err(error) = write_markers(folder, coverage) {
+            warn!(
+                "cannot mark the store in {} as out of date ({error}), so a later run under delta temporality would \
+                 export again what this one exports. Delete that store, or make its folder writable",
+                folder.display()
+            );
+        }
+    }
+
+    /// After a reload; see [`RunDescription::pod_sources`].
+    pub fn set_pod_sources(&mut self, pod_sources: Option<u64>) {
+        self.pod_sources = pod_sources;
+    }
+
     pub fn commit(&mut self, mut changes: Changes) -> StoreStatus {
+        for (key, batch) in &changes.batches {
+            match batch {
+                Some(batch) => self.batches.insert(*key, batch.clone()),
+                None => self.batches.remove(key),
+            };
+        }
         self.unwritten.extend(changes.records);
         if self.tables.is_none() && self.last_try.elapsed() < RETRY {
             return self.mark_behind();
         }
         changes.records = std::mem::take(&mut self.unwritten);
-        let Err(fault) = guarded(|| self.write(&changes)) else { return StoreStatus::Current };
-        (self.tables, self.unwritten, self.last_try) = (None, changes.records, Instant::now());
-        self.is_ours &= matches!(fault, Fault::Disk(_));
+        let Err(fault) = guarded(|| self.write(&mut changes)) else { return StoreStatus::Current };
+        self.tables = None;
+        self.unwritten = changes.records;
+        self.last_try = Instant::now();
+        if !matches!(fault, Fault::Disk(_)) {
+            self.is_ours = false;
+        }
         self.complain(&fault);
         self.mark_behind()
     }
 
-    fn load(&mut self) -> Result<Contents, Fault> {
+    fn load(&mut self, description: &RunDescription) -> Result<Contents, Fault> {
         self.take_lock()?;
         if let Some(kept) = self.set_aside(BEHIND, "behind")? {
             warn!(
@@ -88,11 +132,8 @@ impl Store {
             );
         }
         let path = self.folder.join(CURRENT);
-        match path.try_exists()?.then(|| guarded(|| Tables::open(&path))) {
-            Some(Ok((tables, contents))) => {
-                (self.tables, self.is_ours) = (Some(tables), true);
-                return Ok(contents);
-            }
+        match path.try_exists()?.then(|| guarded(|| self.load_file(&path, description))) {
+            Some(Ok(contents)) => return Ok(contents),
             Some(Err(Fault::Damaged(why))) => {
                 let kept = self.set_aside(CURRENT, "damaged")?.unwrap_or_default();
                 error!(
@@ -109,20 +150,39 @@ impl Store {
         Ok(Contents::default())
     }
 
-    fn write(&mut self, changes: &Changes) -> Result<(), Fault> {
+    fn load_file(&mut self, path: &Path, description: &RunDescription) -> Result<Contents, Fault> {
+        // Before the file is opened, which changes its time.
+        let markers = read_markers(&self.folder, path.metadata()?.modified()?)?;
+        let voided = Voided::by(&markers, &description.destination);
+        let mut tables = Tables::open(path)?;
+        let contents = tables.load(description, &voided)?;
+        for name in &voided.marker_names {
+            let marker = marker_path(&self.folder, name);
+            if let Err(error) = fs::remove_file(&marker) {
+                warn!("cannot delete {} ({error}), so each start loses baselines; delete it", marker.display());
+            }
+        }
+        self.tables = Some(tables);
+        self.is_ours = true;
+        self.batches = contents.outbox.batches.clone();
+        Ok(contents)
+    }
+
+    fn write(&mut self, changes: &mut Changes) -> Result<(), Fault> {
         if let Some(tables) = &mut self.tables {
-            return tables.write(changes);
+            return tables.write(changes, self.pod_sources);
         }
         self.take_lock()?;
         self.rename_to_behind()?;
         let path = self.folder.join(BEHIND);
         let mut tables = if self.is_ours && path.try_exists()? {
-            Tables::open(&path)?.0
+            Tables::open(&path)?
         } else {
             self.set_aside(BEHIND, "behind")?;
             self.create(BEHIND)?
         };
-        tables.write(changes)?;
+        changes.batches = self.batches.iter().map(|(key, batch)| (*key, Some(batch.clone()))).collect();
+        tables.rewrite(changes, self.pod_sources)?;
         fs::rename(path, self.folder.join(CURRENT))?;
         self.tables = Some(tables);
         if self.repeats.settle(&[]) {
@@ -155,18 +215,25 @@ impl Store {
     }
 
     fn set_aside(&self, name: &str, why: &str) -> io::Result<Option<PathBuf>> {
-        let (path, kept) =
-            (self.folder.join(name), self.folder.join(format!("{CURRENT}.{why}-{}", time::now() / MILLISECOND)));
-        path.try_exists()?.then(|| fs::rename(path, &kept).map(|()| kept)).transpose()
+        let path = self.folder.join(name);
+        if !path.try_exists()? {
+            return Ok(None);
+        }
+        let kept = self.folder.join(format!("{CURRENT}.{why}-{}", time::now() / MILLISECOND));
+        fs::rename(path, &kept)?;
+        Ok(Some(kept))
     }
 
     fn rename_to_behind(&self) -> io::Result<()> {
         let current = self.folder.join(CURRENT);
-        match (current.exists(), &self.lock) {
-            (false, _) => Ok(()),
-            (true, Some(_)) => fs::rename(current, self.folder.join(BEHIND)),
-            (true, None) => Err(io::Error::other("the folder cannot be locked")),
+        // A folder that cannot be looked into may hold a store.
+        if !self.folder.is_dir() || !current.try_exists()? {
+            return Ok(());
         }
+        if self.lock.is_none() {
+            return Err(io::Error::other("the folder cannot be locked"));
+        }
+        fs::rename(current, self.folder.join(BEHIND))
     }
 
     fn mark_behind(&mut self) -> StoreStatus {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::rig::fixture;
 use crate::running::tokens;
 use crate::support::names::*;
-use crate::support::{Answer, Authority, Backend, Engine, Folder, Process, run_bridge, wait_until};
+use crate::support::{Answer, Authority, Backend, Engine, Folder, Process, Received, run_bridge, serve, wait_until};
 
 const PROTOCOLS: [&str; 3] = ["grpc", "http/protobuf", "http/json"];
 
@@ -137,18 +137,21 @@ fn exports_go_through_the_proxy_and_scrapes_do_not() {
 fn a_request_is_resent_unchanged_and_no_sooner_than_asked() {
     for_each(PROTOCOLS, |protocol| {
         let scene = Scene::new(protocol);
-        scene.backend.next([Answer::status(503), Answer::LoseReply, Answer::Throttle(2)]);
+        let answers = [Answer::status(503), Answer::Accept, Answer::LoseReply, Answer::Throttle(2)];
+        scene.backend.next(answers);
         let _bridge = scene.start("");
-        scene.wait_for_requests(4);
+        scene.wait_for_requests(6);
         scene.backend.wait_for_total(INPUT, 7.);
         let received = scene.backend.received();
-        assert!(received[1..4].iter().all(|again| again.request == received[0].request));
-        assert!(received[3].at - received[2].at >= Duration::from_secs(2));
+        let probes: Vec<bool> = received[..6].iter().map(Received::is_probe).collect();
+        assert_eq!(probes, [false, true, false, true, true, false]);
+        assert!(received[5].request == received[2].request);
+        assert!(received[4].at - received[3].at >= Duration::from_secs(2));
     });
 }
 
 #[test]
-fn after_a_refusal_the_totals_arrive_in_later_points_once_the_key_is_right() {
+fn after_a_refusal_the_totals_arrive_once_the_key_is_right() {
     for_each([("grpc", 401), ("http/protobuf", 401), ("http/json", 500)], |(protocol, status)| {
         let scene = Scene::new(protocol);
         scene.backend.answer_with(move |received| match received.header("x-key") {
@@ -194,12 +197,105 @@ fn only_invalid_points_are_dropped_and_they_are_counted_and_logged() {
         let scene = Scene::new(protocol);
         scene.backend.next([Answer::Partly(1), Answer::status(400)]);
         let bridge = scene.start("");
-        scene.wait_for_requests(3);
         bridge.wait_for_log("1 points were rejected as invalid and are dropped: bad points");
-        let received = scene.backend.received();
-        assert_eq!(bridge.own_metric(&["export_points", "rejected"]), Some(1. + received[1].points() as f64));
-        assert!(received[2].request != received[1].request && scene.backend.books().repeats == 0);
+        wait_until("the refused batch to come again", || scene.backend.batches().len() >= 3);
+        scene.backend.wait_for_total(INPUT, 7.);
+        assert_eq!(bridge.own_metric(&["export_points", "rejected"]), Some(1.));
     });
+}
+
+#[test]
+fn a_stream_that_is_always_refused_costs_only_its_own_points() {
+    for_each([("grpc", 400), ("http/protobuf", 400), ("http/json", 500)], |(protocol, status)| {
+        let scene = Scene::new(protocol);
+        let page = |count| [tokens(count), tokens(count).replace("prompt", "generation")].concat();
+        scene.backend.answer_with(move |received| match received.books().total(OUTPUT) {
+            Some(_) => Answer::Refuse(status, "no such metric".into()),
+            None => Answer::Accept,
+        });
+        scene.engine.show(page(1000));
+        let mut command = scene.command("");
+        let bridge = Process::start(command.args(["--protocol", protocol, "--endpoint", &scene.backend.url(protocol)]));
+        scene.engine.wait_until_seen();
+        scene.engine.show_and_wait(page(1100));
+        assert!(bridge.wait_for_log("rejected as invalid and are dropped").contains("no such metric"));
+        scene.engine.show(page(1200));
+        scene.backend.wait_for_total(INPUT, 200.);
+    });
+}
+
+/// The engine counts 2,700 tokens in nine steps, and the backend gives `answer` during all but the first and last.
+fn count_through(scene: &Scene, answer: Answer) -> Process {
+    let bridge = scene.start("");
+    scene.engine.show(tokens(1300));
+    scene.backend.wait_for_total(INPUT, 300.);
+    scene.backend.always(answer);
+    let before = scene.backend.received().len();
+    for step in 2..=8 {
+        scene.engine.show_and_wait(tokens(1000 + 300 * step));
+    }
+    scene.wait_for_requests(before + 3);
+    scene.backend.always(Answer::Accept);
+    scene.engine.show(tokens(3700));
+    scene.backend.wait_for_total(INPUT, 2700.);
+    bridge
+}
+
+#[test]
+fn a_sign_in_page_is_no_acceptance() {
+    for_each(["http/protobuf", "http/json"], |protocol| {
+        count_through(&Scene::new(protocol), Answer::SignInPage).wait_for_log("not OTLP's answer");
+    });
+}
+
+#[test]
+fn a_backend_that_stores_but_answers_500_gets_one_batch_twice_and_unchanged() {
+    for_each(PROTOCOLS, |protocol| {
+        let scene = Scene::new(protocol);
+        let _bridge = count_through(&scene, Answer::StoreAndFail);
+        let batches = scene.backend.batches();
+        assert_eq!(batches.windows(2).filter(|pair| pair[0].request == pair[1].request).count(), 1);
+    });
+}
+
+#[test]
+fn a_backend_that_calls_everything_invalid_for_a_while_costs_nothing() {
+    for_each(PROTOCOLS, |protocol| drop(count_through(&Scene::new(protocol), Answer::status(400))));
+}
+
+#[test]
+fn a_request_body_that_is_too_large_for_a_400_is_split() {
+    for_each(["http: request body too large", ""], |message| {
+        let scene = Scene::new("http/protobuf");
+        scene.backend.answer_with(move |received| match received.bytes {
+            ..3000 => Answer::Accept,
+            _ => Answer::Refuse(400, message.into()),
+        });
+        let page = |count: u64| -> String {
+            (0..25).map(|model| tokens(count).replace("\"m\"", &format!("\"model-{model}\""))).collect()
+        };
+        scene.engine.show(page(1_000_000));
+        let mut command = scene.command("protocol: http/protobuf");
+        let bridge = Process::start(command.args(["--endpoint", &scene.backend.url("http")]));
+        scene.engine.wait_until_seen();
+        scene.engine.show(page(1_000_300));
+        scene.backend.wait_for_total(INPUT, 7500.);
+        assert_eq!(bridge.own_metric(&["export_points", "rejected"]), Some(0.));
+    });
+}
+
+#[test]
+fn status_details_that_are_not_base64_stop_nothing() {
+    let scene = Scene::new("grpc");
+    let headers =
+        [("content-type", "application/grpc"), ("grpc-status", "14"), ("grpc-status-details-bin", "not base64!")];
+    let address = serve(axum::Router::new().fallback(async move || headers));
+    let mut bridge = scene.go(scene.command("").args(["--endpoint", &format!("http://{address}")]));
+    wait_until("a second failure", || bridge.own_metric(&["export_failures"]) >= Some(2.));
+    assert!(bridge.stop().success() && bridge.log().contains("Unavailable"));
+
+    let _bridge = scene.start("");
+    scene.backend.wait_for_total(INPUT, 7.);
 }
 
 #[test]

@@ -12,7 +12,7 @@ mod files;
 mod generated;
 mod inspect;
 mod ledger;
-mod model;
+mod outbox;
 mod reading;
 mod receiver;
 mod rig;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, StatusCode, Uri};
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use opentelemetry_proto::tonic::collector::metrics::v1::metrics_service_server::{
     MetricsService, MetricsServiceServer,
 };
@@ -49,6 +49,11 @@ impl Received {
     pub fn points(&self) -> usize {
         self.books().streams.values().map(Vec::len).sum()
     }
+
+    /// Whether it is what the bridge sends to learn if a failing destination works again.
+    pub fn is_probe(&self) -> bool {
+        self.books().resources.keys().any(|instance| instance.ends_with("/probe"))
+    }
 }
 
 #[derive(Clone)]
@@ -62,6 +67,10 @@ pub enum Answer {
     Throttle(u64),
     /// Stores the request, and answers as a gateway does whose backend's reply got lost.
     LoseReply,
+    /// Stores the request, and then fails with 500 or `INTERNAL`.
+    StoreAndFail,
+    /// Stores nothing, and answers 200 with a web page. For HTTP only.
+    SignInPage,
 }
 
 impl Answer {
@@ -126,6 +135,11 @@ impl Backend {
         self.shared.0.lock().unwrap().received.clone()
     }
 
+    /// Those that are not probes.
+    pub fn batches(&self) -> Vec<Received> {
+        self.received().into_iter().filter(|received| !received.is_probe()).collect()
+    }
+
     pub fn books(&self) -> Books {
         self.shared.0.lock().unwrap().books.clone()
     }
@@ -146,7 +160,7 @@ impl Shared {
     fn answer(&self, received: Received) -> Answer {
         let state = &mut *self.0.lock().unwrap();
         let answer = (state.script)(&received);
-        if matches!(answer, Answer::Accept | Answer::Partly(_) | Answer::LoseReply) {
+        if matches!(answer, Answer::Accept | Answer::Partly(_) | Answer::LoseReply | Answer::StoreAndFail) {
             state.books.enter(&received.request);
         }
         state.received.push(received);
@@ -171,6 +185,8 @@ impl Shared {
                 (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds.to_string())]).into_response()
             }
             Answer::LoseReply => StatusCode::GATEWAY_TIMEOUT.into_response(),
+            Answer::StoreAndFail => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            Answer::SignInPage => Html("<!DOCTYPE html><title>Welcome</title><form></form>").into_response(),
         }
     }
 }
@@ -202,6 +218,8 @@ impl MetricsService for Shared {
                 Err(Status::with_error_details(Code::ResourceExhausted, "", details))
             }
             Answer::LoseReply => Err(Status::deadline_exceeded("")),
+            Answer::StoreAndFail => Err(Status::internal("")),
+            Answer::SignInPage => panic!("a gRPC server has no web pages"),
         }
     }
 }

@@ -40,7 +40,8 @@ pub async fn run(out: &mut impl Write) -> anyhow::Result<()> {
     writeln!(out, "This arrived over OTLP/gRPC:\n")?;
 
     let stop = tokio::time::timeout(Duration::from_secs(30), finished.acquire_many(engines.len() as u32));
-    crate::commands::run::run(Settings::load(&flags, &Environment::default())?, None, stop).await?;
+    let settings = Settings { state_dir: None, ..Settings::load(&flags, &Environment::default())? };
+    crate::commands::run::run(settings, None, stop).await?;
 
     let tally = locked(&tally);
     let truth = |read: fn(&Truth) -> u64| engines.iter().map(|engine| read(&locked(engine).truth)).sum::<u64>() as f64;

@@ -9,14 +9,14 @@ use tracing::{info, warn};
 
 use super::fleet::Fleet;
 use super::reload::Reloader;
+use super::storage;
 use crate::config::Settings;
 use crate::health::HealthRegistry;
 use crate::health::Telemetry;
 use crate::health::server;
 use crate::input::discovery::{Discovery, machine_name};
 use crate::input::receive::{Intake, Listener};
-use crate::output::Delivery;
-use crate::state::{Contents, Store};
+use crate::output::{BridgeIdentity, Delivery, Now, Outbox, OutboxSettings};
 use crate::support::net::without_secrets;
 use crate::support::sync::locked;
 use crate::support::yaml::Period;
@@ -26,19 +26,23 @@ const FLUSH_TIME: Duration = Duration::from_secs(5);
 
 /// Runs until `stop` completes.
 pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: impl Future) -> anyhow::Result<()> {
-    let (store, stored) = match &settings.state_dir {
-        Some(folder) => Store::open(folder).map(|(store, contents)| (Some(store), contents))?,
-        None => (None, Contents::default()),
-    };
+    let (store, stored) = storage::open(&settings)?;
     let registry = Arc::new(HealthRegistry::default());
-    let delivery = Arc::new(Delivery::new(settings.destination.clone(), store, stored.outbox));
     let listener = server::bind(settings.listen).await?;
     let instance = match &listener {
         Some(listener) => format!("{}:{}", machine_name(), listener.local_addr()?.port()),
         None => format!("{}/{}", machine_name(), std::process::id()),
     };
-    let (resource, temporality) = (&settings.translation.defaults.resource, settings.translation.style.temporality);
-    let telemetry = Arc::new(Telemetry::new(instance, resource, temporality, registry.clone(), delivery.clone()));
+    let bridge = BridgeIdentity { instance, attributes: settings.translation.defaults.resource.clone() };
+    let outbox_settings = OutboxSettings {
+        caps: settings.destination.caps,
+        bridge: bridge.clone(),
+        targets_are_shared: settings.allocator.is_some(),
+    };
+    let outbox = Outbox::new(outbox_settings, store.is_some().then_some(stored.outbox), Now::read());
+    let delivery = Arc::new(Delivery::new(settings.destination.clone(), outbox, store));
+    let temporality = settings.translation.style.temporality;
+    let telemetry = Arc::new(Telemetry::new(bridge, temporality, registry.clone(), delivery.clone()));
     if let Some(listener) = listener {
         tokio::spawn(server::serve(listener, server::routes(registry.clone(), telemetry.clone(), delivery.clone())));
     }
@@ -88,6 +92,7 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
             Some(new) = async { Some(reloader.as_mut()?.next().await) } => {
                 if let Some(mut new) = applicable(new, &settings) {
                     announce(&new);
+                    storage::reconfigure(&settings, &new, &delivery).await;
                     fleet.reconfigure(&new.translation);
                     intake.iter().for_each(|intake| intake.reconfigure(&new.translation));
                     discovery.reconfigure(&mut new);
@@ -108,8 +113,8 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
     delivery.commit().await;
     if !flushed {
         let health = delivery.health();
-        let fate = if health.store_works == Some(true) { "they are stored for the next run" } else { "they are lost" };
-        warn!("stopping with {} points unsent; {fate}", health.queued_points);
+        let consequence = if health.store_works == Some(true) { "stored for the next run" } else { "lost" };
+        warn!("stopping with {} points unsent; they are {consequence}", health.queued_points);
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ mod member;
 mod recent_addresses;
 mod reload;
 mod schedule;
+mod storage;
 
 pub use bridge::run;
 pub use fleet::Fleet;

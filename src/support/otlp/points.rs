@@ -34,6 +34,10 @@ impl AnyPoint {
         any!(self, point => &point.attributes)
     }
 
+    pub fn attributes_mut(&mut self) -> &mut Vec<KeyValue> {
+        any!(self, point => &mut point.attributes)
+    }
+
     pub fn start(&self) -> Nanos {
         any!(self, point => point.start_time_unix_nano)
     }

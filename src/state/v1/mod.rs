@@ -1,0 +1,3 @@
+//! Readers of format 1, and its migration to today's records. These types must never change.
+
+pub mod outbox;
