@@ -2,6 +2,7 @@
 # llama.cpp's llama-server, build 9222. It has no histograms and no request count.
 engine: llamacpp
 prefixes: ["llamacpp:"]
+identity: { header: Process-Start-Time-Unix } # fixed at the start, but despite its name no Unix time
 ask_model: { path: /v1/models, field: /data/0/id }
 hints:
   400: llama-server in router mode needs /metrics?model=NAME&autoload=false

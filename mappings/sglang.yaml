@@ -26,6 +26,9 @@ landmarks:
   uncached_prompt_tokens_histogram: { since: 0.5.12 }
   startup_time_seconds: { since: 0.5.17 }
   prefill_effective_tokens_total: { since: 0.5.18 }
+identity:
+  gauges: startup_time_seconds # durations, from 0.5.17
+  labels: { pid: [num_retracted_reqs, num_paused_reqs] } # from 0.5.2
 # Before 1.0.1 this answer holds the API key. Only the field named here is ever kept.
 ask_release: { path: /get_server_info, field: /version }
 ask_model: { path: /v1/models, field: /data/0/id }

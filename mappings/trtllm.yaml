@@ -10,6 +10,7 @@ used_when:
   - { family: e2e_request_latency_seconds }
 landmarks:
   model_config_info: { since: "1.3" }
+identity: { labels: { pid: [model_config_info, num_requests_running] } }
 ask_release: { path: /version, field: /version }
 ask_model: { path: /v1/models, field: /data/0/id }
 hints:

@@ -34,7 +34,7 @@ const OF_EACH_TARGET: [OfTarget; 5] = [
     ((Kind::Counter, "target.resets", "{reset}", "Scrapes that found a series reset"), |health| health.resets as f64),
 ];
 
-const OF_THE_BRIDGE: [OfBridge; 10] = [
+const OF_THE_BRIDGE: [OfBridge; 11] = [
     (
         (Kind::Gauge, "target.warning", "", "1 for each kind of trouble with the last good page"),
         |registry, _, gauge| {
@@ -45,6 +45,12 @@ const OF_THE_BRIDGE: [OfBridge; 10] = [
             }
         },
     ),
+    ((Kind::Counter, "target.readings_left_out", "{reading}", "Readings left out in doubt"), |registry, _, counter| {
+        // Most targets have none, and a series for each would be paid for at the backend.
+        for (id, health) in locked(&registry.targets).iter().filter(|(_, health)| health.left_out > 0) {
+            counter.observe(health.left_out as f64, &[KeyValue::new("target", id.clone())]);
+        }
+    }),
     ((Kind::Gauge, "targets", "{target}", "Targets being scraped"), |registry, _, gauge| {
         gauge.observe(locked(&registry.targets).len() as f64, &[])
     }),

@@ -73,6 +73,9 @@ fn target(target: &TargetStatus) -> Markup {
         }
         td {
             @for trouble in target.error.iter().chain(&target.warnings) { div { (trouble) } }
+            @if target.readings_left_out > 0 {
+                div { "readings left out in doubt since the start: " (target.readings_left_out) }
+            }
             @if !target.missing_instruments.is_empty() {
                 div { "missing instruments: " (target.missing_instruments.join(", ")) }
             }

@@ -33,6 +33,8 @@ pub struct TargetHealth {
     /// Lines and series.
     pub dropped: u64,
     pub resets: u64,
+    /// Readings that were left out in doubt.
+    pub left_out: u64,
     pub repeats: Repeats,
 }
 
@@ -61,6 +63,7 @@ impl HealthRegistry {
                     info!("{}: all is well again", health.label(id));
                 }
                 health.dropped += recorded.dropped;
+                health.left_out += recorded.left_out;
                 health.resets += u64::from(recorded.reset);
                 (health.engine, health.error) = (engine, None);
                 (health.missing, health.notices) = (recorded.missing, recorded.notices);

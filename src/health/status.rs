@@ -44,6 +44,7 @@ pub(super) struct TargetStatus {
     pub error: Option<String>,
     pub missing_instruments: Vec<String>,
     pub warnings: Vec<String>,
+    pub readings_left_out: u64,
 }
 
 impl Status {
@@ -76,6 +77,7 @@ impl TargetStatus {
             scrape_seconds: health.duration.as_secs_f64(),
             error: health.error.clone(),
             missing_instruments: health.missing.clone(),
+            readings_left_out: health.left_out,
             warnings: warnings.map(Notice::to_string).collect(),
         }
     }

@@ -13,7 +13,7 @@ use super::outbox::Outbox;
 use super::sink::Sink;
 use crate::pipeline::Export;
 use crate::pipeline::ledger::Ledger;
-use crate::state::{RecordKey, Store, StoreStatus, Table};
+use crate::state::{RecordKey, Store, StoreStatus, Table, encode};
 use crate::support::sync::locked;
 use crate::support::time::Nanos;
 
@@ -55,14 +55,19 @@ pub struct Delivery {
 }
 
 impl Sink for Delivery {
-    fn submit(&self, instance: &str, export: Option<Export>, ledger: Option<&Ledger>) {
-        let state = ledger.filter(|_| self.has_store()).and_then(|ledger| ledger.store().ok());
-        self.queue(instance, export, state.map(|state| ((Table::Ledgers, instance.to_owned()), Some(state))));
+    fn submit(&self, instance: &str, export: Option<Export>, ledger: Option<(&str, &Ledger)>) {
+        let record = |(server, ledger): (&str, &Ledger)| {
+            ((Table::Ledgers, server.to_owned()), Some(encode(&ledger.to_record())))
+        };
+        self.queue(instance, export, ledger.filter(|_| self.has_store()).map(record));
     }
 
     fn forget(&self, instance: &str) {
         locked(&self.shared.state).outbox.forget(instance, Now::read());
-        self.queue(instance, None, Some(((Table::Ledgers, instance.to_owned()), None)));
+    }
+
+    fn forget_ledger(&self, server: &str) {
+        self.queue(server, None, Some(((Table::Ledgers, server.to_owned()), None)));
     }
 
     fn not_before(&self) -> Nanos {

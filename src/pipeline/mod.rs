@@ -7,6 +7,7 @@ pub mod mapping;
 pub mod page;
 pub mod plan;
 
+mod doubts;
 mod export;
 mod notice;
 mod stages;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::pipeline::ledger::Doubt;
 use crate::pipeline::page::Dropped;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,6 +11,8 @@ pub enum Notice {
     Skipped(String),
     Missing(Vec<String>),
     LoadBalancer,
+    ReadingsLeftOut(Doubt),
+    DuplicateTarget(String),
     NeedsRole,
     DroppedLines(Dropped),
     InvalidSeries(u64),
@@ -24,6 +27,8 @@ impl Notice {
             Self::Skipped(_) => "skipped",
             Self::Missing(_) => "missing_instruments",
             Self::LoadBalancer => "load_balancer",
+            Self::ReadingsLeftOut(_) => "readings_left_out",
+            Self::DuplicateTarget(_) => "duplicate_target",
             Self::NeedsRole => "needs_role",
             Self::DroppedLines(_) => "dropped_lines",
             Self::InvalidSeries(_) => "invalid_series",
@@ -50,9 +55,20 @@ impl fmt::Display for Notice {
                 names.join(", ")
             ),
             Self::LoadBalancer => f.write_str(
-                "counts keep falling with no sign of a restart, so this address looks like a load balancer over \
-                 several servers; its counters and histograms are stopped: scrape each server directly",
+                "several servers take turns at this address, as behind a load balancer; its counters and histograms \
+                 are stopped: scrape each server directly",
             ),
+            Self::ReadingsLeftOut(doubt) => write!(
+                f,
+                "left a reading out in doubt, so totals may be too low: {doubt}; if this recurs, check that the \
+                 address is one server's, and that no proxy cuts or caches its pages"
+            ),
+            Self::DuplicateTarget(other) => {
+                write!(
+                    f,
+                    "it is the same server as {other}, and is exported only under that name; remove one of the two"
+                )
+            }
             Self::NeedsRole => f.write_str(
                 "the server counts KV transfers but has no role, so a disaggregated request may count twice; \
                  set the target's `role` to prefill or decode",

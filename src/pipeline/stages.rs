@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::export::Export;
 use super::notice::Notice;
 use super::target::{TargetIdentity, TargetState};
-use crate::pipeline::ledger::{ExportOptions, Outcome, ScrapeContext, Scratch};
+use crate::pipeline::ledger::{ExportOptions, Ledger, Outcome, ScrapeContext, Scratch, Writer};
 use crate::pipeline::mapping::Catalog;
 use crate::pipeline::page::{Format, Page, Reader, Shape, Unreadable, Wanted};
 use crate::pipeline::plan::{Options, Passthrough, Plan, Profile, Report, compile};
@@ -29,6 +29,8 @@ pub struct Recorded {
     pub reset: bool,
     /// Lines and series.
     pub dropped: u64,
+    /// Readings that were left out in doubt since the last good scrape.
+    pub left_out: u64,
     pub missing: Vec<String>,
     pub notices: Vec<Notice>,
 }
@@ -79,7 +81,8 @@ impl Pipeline {
         // Without a request to go by, as after a restart, the target stays what it was.
         let (embeds, generates) = (plan.embeds.has_counted(&page), plan.generates.has_counted(&page));
         if (embeds || generates) && state.only_embeds == generates {
-            (state.only_embeds, state.compiled) = (!generates, None);
+            state.only_embeds = !generates;
+            state.compiled = None;
         }
         Ok(Scrape { plan: self.plan(state, identity, &page), page })
     }
@@ -92,24 +95,40 @@ impl Pipeline {
         context: ScrapeContext,
     ) -> Recorded {
         let plan = self.plan(state, identity, page);
-        let outcome = state.ledger.record(&plan, page, context, self.style, &mut self.scratch, &mut self.encoder);
+        let outcome = self.enter(state, |ledger, writer| ledger.record(&plan, page, context, writer));
+        let (left_out, doubt) = state.doubts.report();
         let missing: Vec<String> = match (&plan.engine, &state.had_engine) {
             // A server that has just restarted may show an empty page for a while.
             (None, Some(engine)) if !page.shape.families.is_empty() => self.given_by_all_releases(engine),
             _ => plan.missing_on(page).map(str::to_owned).collect(),
         };
+        let mut notices = self.notices(identity, &plan, page, &outcome, &missing);
+        notices.extend(doubt.map(Notice::ReadingsLeftOut));
         Recorded {
             export: self.export(state),
             reset: outcome.reset,
             dropped: page.dropped.lines + outcome.invalid_series,
-            notices: self.notices(identity, &plan, page, &outcome, &missing),
+            left_out,
+            notices,
             missing,
         }
     }
 
-    /// Enters a failed scrape, or the end of the watch. Only gauges' end markers can come of it.
+    /// Enters a failed scrape. It ends the gauges, and several in a row release the pages that were held.
     pub fn fail(&mut self, state: &mut TargetState, context: ScrapeContext) -> Option<Export> {
-        state.ledger.fail(context, self.style, &mut self.encoder);
+        self.enter(state, |ledger, writer| ledger.fail(context, writer));
+        self.export(state)
+    }
+
+    /// For a target that is given up: releases the pages that were held, and ends the gauges.
+    pub fn finish(&mut self, state: &mut TargetState, context: ScrapeContext) -> Option<Export> {
+        self.enter(state, |ledger, writer| ledger.finish(context, writer));
+        self.export(state)
+    }
+
+    /// Releases the pages that were held, as if no more would come. The gauges stay as they are.
+    pub fn release_held(&mut self, state: &mut TargetState, context: ScrapeContext) -> Option<Export> {
+        self.enter(state, |ledger, writer| ledger.release_held(context, writer));
         self.export(state)
     }
 
@@ -132,13 +151,20 @@ impl Pipeline {
         let is_it = |known: &Compiled| Arc::ptr_eq(&known.shape, shape) && known.profile == profile;
         let compiled = self.plans.share((Arc::as_ptr(shape), &profile), is_it, || {
             let (plan, _) = compile(&self.catalog, shape, &profile, &self.options);
-            // It keeps the shape alive too.
+            // The size includes the shape, which this entry keeps in memory.
             let bytes = 4096 + plan.streams.len() * 512 + plan.present.len() * 256;
             (Compiled { shape: shape.clone(), profile: profile.clone(), plan: Arc::new(plan) }, bytes)
         });
         state.describe_resource(identity, &compiled.plan, profile.release.as_ref());
         state.had_engine = compiled.plan.engine.clone().or(state.had_engine.take());
         state.compiled.insert(compiled).plan.clone()
+    }
+
+    fn enter(&mut self, state: &mut TargetState, enter: impl FnOnce(&mut Ledger, &mut Writer) -> Outcome) -> Outcome {
+        let mut writer = Writer { options: self.style, scratch: &mut self.scratch, encoder: &mut self.encoder };
+        let outcome = enter(&mut state.ledger, &mut writer);
+        state.doubts.note(&outcome);
+        outcome
     }
 
     fn export(&mut self, state: &TargetState) -> Option<Export> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::doubts::RecentDoubts;
 use super::stages::Compiled;
 use crate::pipeline::ledger::Ledger;
 use crate::pipeline::page::Layout;
@@ -22,6 +23,7 @@ pub struct TargetIdentity {
 #[derive(Default)]
 pub struct TargetState {
     pub ledger: Ledger,
+    pub doubts: RecentDoubts,
     pub(super) layout: Option<Arc<Layout>>,
     /// `None` once something that the plan depends on has changed.
     pub(super) compiled: Option<Arc<Compiled>>,
@@ -34,14 +36,17 @@ pub struct TargetState {
 }
 
 impl TargetState {
-    /// To be called when the subject or the pipeline has been replaced. The ledger carries on.
+    /// To be called when the identity or the pipeline has been replaced. The ledger carries on.
     pub fn start_over(&mut self) {
-        (self.layout, self.compiled) = (None, None);
+        self.layout = None;
+        self.compiled = None;
     }
 
     /// Takes what the server answered about itself. Settings win over it.
     pub fn learn(&mut self, release: Option<Release>, model: Option<String>) {
-        (self.release, self.model, self.compiled) = (release, model, None);
+        self.release = release;
+        self.model = model;
+        self.compiled = None;
     }
 
     pub fn profile(&self, identity: &TargetIdentity) -> Profile {

@@ -17,7 +17,6 @@ use super::markers::Voided;
 use super::migration::migrate_from_v1;
 use super::records::{BatchKey, BatchRecord, RunRecord};
 use crate::input::receive::SenderState;
-use crate::pipeline::ledger::Ledger;
 use crate::support::text::excerpt;
 
 const CACHE_BYTES: usize = 2 << 20;
@@ -64,8 +63,7 @@ impl Tables {
         if version == 1 {
             unreadable_batches = migrate_from_v1(&transaction)?;
         }
-        let ledgers =
-            load_records(&transaction, LEDGERS, |key| voided.has_server(key), |bytes| Ledger::restore(bytes).ok())?;
+        let ledgers = load_records(&transaction, LEDGERS, |key| voided.has_server(key), decode)?;
         // Senders that no receiver listens to take their points elsewhere.
         let senders_are_void = voided.has_all() || !description.has_receiver;
         let senders =

@@ -86,7 +86,9 @@ fn past_the_series_limit_totals_survive_and_other_instruments_keep_their_place()
             rig.scrape(&((0..10 * round).map(tenant).collect::<String>() + "sglang:num_running_reqs 4\n"));
         }
         assert_eq!((rig.books.total(INPUT), rig.books.total(RUNNING)), (Some(150.), Some(4.)));
-        assert_eq!(rig.books.select(INPUT, &[("otel.metric.overflow", "true")]).len(), 1);
+        // A cumulative overflow stream leaves the engine's own total once, when it first takes in a series with a past.
+        let overflow_streams = if temporality == Temporality::Delta { 1 } else { 2 };
+        assert_eq!(rig.books.select(INPUT, &[("otel.metric.overflow", "true")]).len(), overflow_streams);
     }
 }
 

@@ -7,9 +7,10 @@ use crate::rig::{Rig, fixture, histogram, translate};
 use crate::support::Books;
 use crate::support::names::*;
 
-/// After an empty page, so that under both temporalities everything counts.
+/// After an empty page and without its old `_created` times, so that under both temporalities everything counts.
 #[track_caller]
 fn gives(page: &str, flags: &[&str], truth: &[(&str, Option<u64>)]) -> Books {
+    let page = &page.split_inclusive('\n').filter(|line| !line.contains("_created")).collect::<String>();
     let [_, books] = ["delta", "cumulative"].map(|temporality| {
         let (books, log) = translate(&["", page], &[flags, &["--temporality", temporality]].concat());
         for (name, truth) in truth {

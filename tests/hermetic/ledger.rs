@@ -42,11 +42,11 @@ fn queue(counts: &[u64], sum: f64) -> Option<String> {
 }
 
 fn deltas(pages: impl IntoIterator<Item = Option<String>>) -> Vec<f64> {
-    Rig::new(Delta).after(pages).values(INPUT)
+    Rig::new(Delta).after(pages).released().values(INPUT)
 }
 
 fn cumulative(pages: impl IntoIterator<Item = Option<String>>) -> Vec<(f64, f64, f64)> {
-    Rig::new(Cumulative).after(pages).points(INPUT)
+    Rig::new(Cumulative).after(pages).released().points(INPUT)
 }
 
 #[test]
@@ -141,17 +141,83 @@ fn a_reset_counts_from_zero_if_its_start_is_after_the_previous_good_scrape() {
 }
 
 #[test]
-fn a_reset_with_no_start_counts_from_zero_if_a_scrape_failed_in_between() {
-    let pages = || [tokens(100), FAILED, tokens(30)];
-    assert_eq!(deltas(pages()), [30.]);
-    assert_eq!(cumulative(pages()), [(1000., 1000., 100.), (1000.001, 1010.001, 0.), (1000.001, 1020., 30.)]);
+fn a_fall_with_no_start_counts_from_zero_once_three_later_pages_go_on_from_it() {
+    let pages = || [100, 30, 40, 50, 60].map(tokens);
+    assert_eq!(Rig::new(Delta).after(pages()).points(INPUT), [(1000., 1040., 60.)]);
+    let rig = Rig::new(Cumulative).after(pages());
+    assert_eq!(rig.values(INPUT), [100., 0., 30., 40., 50., 60.]);
+    assert!(Rig::new(Delta).after(pages().into_iter().take(4)).books.total(INPUT).is_none(), "it is still held");
 }
 
 #[test]
-fn any_other_reset_is_a_baseline() {
-    assert_eq!(deltas([tokens(100), tokens(30), tokens(35)]), [5.]);
+fn a_fall_to_an_extraordinary_level_or_an_older_start_is_a_baseline() {
+    assert_eq!(deltas([tokens(5_000_000), tokens(2_000_000), tokens(2_000_005)]), [5.]);
     assert_eq!(deltas([created(100, 900), FAILED, created(7000, 500), created(7005, 500)]), [5.]);
-    assert_eq!(cumulative([tokens(100), tokens(30)]), [(1000., 1000., 100.), (1010., 1010., 30.)]);
+}
+
+#[test]
+fn a_cumulative_stream_that_cannot_carry_the_engines_total_goes_on_as_another() {
+    let counts = [5_000_000, 5_000_010, 2_000_000, 2_000_005, 2_000_010, 2_000_015];
+    let books = Rig::new(Cumulative).after(counts.map(tokens)).books;
+    let values = |has_epoch| {
+        let streams = books.select(INPUT, &[]);
+        let (_, points) = streams
+            .iter()
+            .find(|(stream, _)| stream.attributes.contains_key("genai_bridge.epoch") == has_epoch)
+            .unwrap();
+        points.iter().map(|point| point.value.unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(values(false), [5_000_000., 5_000_010.]);
+    assert_eq!(values(true), [0., 5., 10., 15.]);
+}
+
+#[test]
+fn a_lower_count_under_the_same_start_is_a_bad_page_until_later_pages_go_on_from_it() {
+    let billed = |counts: &[u64]| {
+        let pages = || counts.iter().map(|count| created(*count, 900));
+        let [cumulative, delta] = BOTH.map(|temporality| Rig::new(temporality).after(pages()).books.billed(INPUT));
+        assert_eq!(cumulative, delta);
+        delta
+    };
+    assert_eq!(billed(&[1_000_000, 0, 1_000_200]), 200.);
+    assert_eq!(billed(&[1_000_000, 0, 0, 0, 0, 0, 0, 1_000_200]), 200.);
+    assert_eq!(billed(&[1_000_000, 10_001, 1_000_200]), 200.);
+    assert_eq!(billed(&[1_000_000, 50, 150, 250]), 250.);
+}
+
+#[test]
+fn a_burst_is_held_for_three_pages_and_then_arrives_in_full() {
+    let pages = [100, 110, 5_000_000, 5_000_010, 5_000_020, 5_000_030].map(tokens);
+    assert_eq!(Rig::new(Delta).after(pages).points(INPUT), [(1000., 1010., 10.), (1010., 1050., 4_999_920.)]);
+}
+
+#[test]
+fn a_held_burst_outlives_the_bridge_and_the_engine() {
+    let before = Rig::new(Delta).after([100, 110, 90_000].map(tokens));
+    let mut rig = Rig::new(Delta);
+    rig.state.ledger = Ledger::from_record(before.state.ledger.to_record());
+    rig.context = before.context;
+    assert_eq!(rig.after([5, 6, 7, 8].map(tokens)).books.total(INPUT), Some(89_890. + 8.));
+
+    let gone = Rig::new(Delta).after([tokens(100), tokens(110), tokens(90_000), FAILED, FAILED, FAILED, FAILED]);
+    assert_eq!(gone.values(INPUT), [10., 89_890.]);
+}
+
+#[test]
+fn a_start_is_read_against_the_engines_own_clock() {
+    let mut rig = Rig::new(Delta);
+    for (count, start) in [(1_000_000, 100), (700_000, 885), (900_000, 895)] {
+        rig.context.engine_time = Some(rig.context.time - 120 * SECOND);
+        rig.scrape(&created(count, start).unwrap());
+    }
+    assert_eq!(rig.values(INPUT), [700_000., 900_000.]);
+}
+
+#[test]
+fn counts_that_go_on_under_a_new_identity_without_a_start_were_kept_over_the_restart() {
+    let page = |count, mark| Some(format!("sglang:prompt_tokens_total {count}\nsglang:startup_time_seconds {mark}\n"));
+    assert_eq!(deltas([page(1_000_000, 41.5), page(1_000_040, 38.25), page(1_000_050, 38.25)]), [50.]);
+    assert_eq!(deltas([page(1_000_000, 41.5), page(40, 38.25), page(50, 38.25)]), [50.]);
 }
 
 #[test]
@@ -170,9 +236,11 @@ fn a_container_start_explains_a_fall() {
 
 #[test]
 fn changed_bounds_are_a_reset_and_never_subtracted() {
-    let pages = || [queue(&[1, 1], 2.), FAILED, queue(&[5, 5, 5], 20.)];
+    let pages = || [in_process(queue(&[1, 1], 2.), 900.), FAILED, in_process(queue(&[5, 5, 5], 20.), 1012.)];
     assert_eq!(Rig::new(Delta).after(pages()).books.points(QUEUE)[0].buckets, [5., 5., 5.]);
     assert_eq!(Rig::new(Cumulative).after(pages()).books.total(QUEUE), Some(17.));
+    let unproven = [queue(&[1, 1], 2.), queue(&[5, 5, 5], 20.), queue(&[6, 5, 5], 21.)];
+    assert_eq!(Rig::new(Delta).after(unproven).books.total(QUEUE), Some(1.));
 }
 
 #[test]
@@ -182,21 +250,23 @@ fn after_a_restart_a_series_that_returns_higher_still_counts_from_zero() {
 }
 
 #[test]
-fn recurring_unexplained_resets_stop_the_counts_but_not_the_gauges() {
+fn servers_that_take_turns_stop_the_counts_but_not_the_gauges() {
     for temporality in BOTH {
         let mut rig = Rig::new(temporality);
         let page = |count: u64| tokens(count).unwrap() + "vllm:num_requests_running 3\n";
         let verdicts: Vec<bool> = (0..12)
             .map(|turn| rig.scrape(&page([9000, 100][turn % 2] + turn as u64)).notices.contains(&Notice::LoadBalancer))
             .collect();
-        assert_eq!(verdicts.iter().position(|verdict| *verdict), Some(4));
-        assert!(verdicts[4..].iter().all(|verdict| *verdict));
-        assert!(rig.points(INPUT).iter().all(|(_, time, _)| *time < 1040.));
+        assert_eq!(verdicts.iter().position(|verdict| *verdict), Some(6));
+        assert!(verdicts[6..].iter().all(|verdict| *verdict));
+        assert!(rig.points(INPUT).iter().all(|(_, time, _)| *time <= 1060.));
         assert_eq!(rig.points(RUNNING).len(), 12);
 
         // One server is left.
         let rig = rig.after((0..45).map(|turn| Some(page(200 + turn))));
-        assert_eq!(rig.points(INPUT).last().unwrap().1, 1560.);
+        let mut points = rig.books.select(INPUT, &[]).into_iter().flat_map(|(_, points)| points);
+        assert!(points.any(|point| point.time == 1560 * SECOND));
+        assert!(rig.books.billed(INPUT) <= 12. + 45.);
     }
 }
 
@@ -209,24 +279,19 @@ fn series_that_return_one_by_one_after_a_restart_are_no_load_balancer() {
 }
 
 #[test]
-fn a_sum_of_series_keeps_its_start_and_never_falls_unless_all_reset() {
+fn a_sum_of_series_bills_each_once_when_one_is_away_one_is_reset_or_all_are() {
     let pages = [
-        ranks(&[Some(100), Some(200)]),
-        ranks(&[Some(110), None]),
-        FAILED,
-        ranks(&[Some(5), Some(230)]),
-        FAILED,
-        ranks(&[Some(1), Some(2)]),
+        [Some(100), Some(200)],
+        [Some(110), None],
+        [Some(5), Some(230)],
+        [Some(6), Some(240)],
+        [Some(7), Some(250)],
+        [Some(1), Some(2)],
     ];
-    let expected = [
-        (1000., 1000., 300.),
-        (1000., 1010., 310.),
-        (1000., 1030., 345.),
-        (1030.001, 1040.001, 0.),
-        (1030.001, 1050., 3.),
-    ];
-    assert_eq!(cumulative(pages.clone()), expected);
-    assert_eq!(deltas(pages), [10., 35., 3.]);
+    for temporality in BOTH {
+        let rig = Rig::new(temporality).after(pages.map(|counts| ranks(&counts))).released();
+        assert_eq!(rig.books.billed(INPUT), 10. + 7. + 50. + 3.);
+    }
 }
 
 #[test]
@@ -258,7 +323,14 @@ fn a_sum_that_fell_or_is_negative_is_left_out_until_a_reset() {
             ]
         };
         let sums = |temporality| {
-            Rig::new(temporality).after(pages()).books.points(QUEUE).iter().map(|p| p.sum).collect::<Vec<_>>()
+            Rig::new(temporality)
+                .after(pages())
+                .released()
+                .books
+                .points(QUEUE)
+                .iter()
+                .map(|p| p.sum)
+                .collect::<Vec<_>>()
         };
         assert_eq!(sums(Delta), [Some(1.), None, None, Some(0.5)]);
         assert_eq!(sums(Cumulative), [Some(5.), Some(6.), None, None, Some(0.), Some(0.5)]);
@@ -330,10 +402,21 @@ fn a_failed_scrape_exports_no_zeros_and_ends_each_gauge_once() {
 }
 
 #[test]
-fn a_clock_that_is_set_back_keeps_points_in_order() {
+fn a_clock_that_is_set_back_a_little_keeps_points_in_order() {
     let mut rig = Rig::new(Delta).after([tokens(1), tokens(2)]);
-    rig.context.time -= 500 * SECOND;
+    rig.context.time -= 50 * SECOND;
     assert_eq!(rig.after([tokens(4), tokens(8)]).values(INPUT), [1., 2., 4.]);
+}
+
+#[test]
+fn timestamps_follow_the_clock_back_from_a_day_ahead_also_in_the_next_run() {
+    let mut before = Rig::new(Delta).after([tokens(1)]);
+    before.context.time += 86_400 * SECOND;
+    let before = before.after([tokens(2)]);
+    let mut rig = Rig::new(Delta);
+    rig.state.ledger = Ledger::from_record(before.state.ledger.to_record());
+    rig.context.time = 1020 * SECOND;
+    assert_eq!(rig.after([tokens(4), tokens(8)]).points(INPUT), [(1019.999, 1020.001, 2.), (1020.001, 1030., 4.)]);
 }
 
 #[test]
@@ -344,18 +427,17 @@ fn changed_settings_neither_lose_nor_repeat_counts() {
         (rig.identity.profile.model, rig.identity.profile.release) = (Some("m".into()), "0.30.0".parse().ok());
         rig.state.start_over();
         let books = rig.after([page(110), page(115)]).books;
-        assert_eq!(books.total(INPUT), Some(115.));
+        assert_eq!(books.billed(INPUT), 115.);
         assert_eq!(books.total(ITERATION), Some(if temporality == Delta { 5. } else { 115. }));
     }
 }
 
 #[test]
-fn a_restored_ledger_carries_on_and_takes_the_break_for_a_failed_scrape() {
+fn a_restored_ledger_carries_on() {
     for (next, delta) in [(130, 30.), (20, 20.)] {
         let before = Rig::new(Delta).after([tokens(100)]);
         let mut rig = Rig::new(Delta);
-        (rig.state.ledger, rig.context) =
-            (Ledger::restore(&before.state.ledger.store().unwrap()).unwrap(), before.context);
-        assert_eq!(rig.after([tokens(next)]).points(INPUT), [(1000., 1010., delta)]);
+        (rig.state.ledger, rig.context) = (Ledger::from_record(before.state.ledger.to_record()), before.context);
+        assert_eq!(rig.after([tokens(next)]).released().values(INPUT), [delta]);
     }
 }

@@ -77,6 +77,13 @@ impl Rig {
         self.enter(export);
     }
 
+    /// As at the end of `translate`: what is held is let go.
+    pub fn released(mut self) -> Self {
+        let export = self.pipeline.release_held(&mut self.state, self.context);
+        self.enter(export);
+        self
+    }
+
     /// `None` is a failed scrape.
     pub fn after(mut self, pages: impl IntoIterator<Item = Option<String>>) -> Self {
         for page in pages {

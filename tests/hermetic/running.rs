@@ -19,9 +19,9 @@ fn each_bad_target_gets_one_message_and_the_others_carry_on() {
     let (backend, good, no_flag, no_engine) =
         (Backend::start(), Engine::showing(tokens(5)), Engine::showing(""), Engine::showing("go_goroutines 8\n"));
     no_flag.answer("/metrics", 404, "");
-    let (balancer, unreachable) = (Engine::showing(tokens(900)), free_address().to_string());
+    let (balancer, unreachable) = (Engine::showing(tokens(900_000)), free_address().to_string());
     let mut bridge = start(&backend, &[&good.url(), &no_flag.url(), &no_engine.url(), &balancer.url(), &unreachable]);
-    [10, 900, 10, 900, 10, 900, 10].into_iter().for_each(|count| balancer.show_and_wait(tokens(count)));
+    [400_000, 900_000].repeat(4).into_iter().for_each(|count| balancer.show_and_wait(tokens(count)));
 
     assert_eq!(bridge.own_metric(&["genai_bridge_target_up"]), Some(3.));
     assert_eq!(bridge.own_metric(&["genai_bridge_target_warning", "load_balancer"]), Some(1.));
@@ -35,7 +35,9 @@ fn each_bad_target_gets_one_message_and_the_others_carry_on() {
         (unreachable, "cannot connect"),
     ];
     for (target, remedy) in remedies {
-        let lines: Vec<_> = log.lines().filter(|line| line.contains(&format!("{target}/"))).collect();
+        // A balancer's first pages are left out one by one, before it is known for what it is.
+        let is_about_it = |line: &&str| line.contains(&format!("{target}/")) && !line.contains("left a reading out");
+        let lines: Vec<_> = log.lines().filter(is_about_it).collect();
         assert!(lines.len() == 1 && lines[0].contains(remedy), "{remedy}: {log}");
     }
     assert_eq!(backend.books().total_of(INPUT, &[("server.port", &good.address.port().to_string())]), Some(5.));

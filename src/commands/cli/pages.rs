@@ -26,6 +26,8 @@ pub(super) struct Session<'a> {
     pub pipeline: Pipeline,
     pub identity: TargetIdentity,
     pub state: TargetState,
+    /// From the header that identifies the process behind the last page, if that came from a server.
+    pub header_mark: Option<u64>,
     asked: bool,
 }
 
@@ -49,12 +51,14 @@ impl<'a> Session<'a> {
             pipeline,
             identity,
             state: TargetState::default(),
+            header_mark: None,
             asked: false,
         })
     }
 
     /// The page's name for messages, and the page.
     pub async fn read(&mut self, argument: &str) -> anyhow::Result<(String, Scrape)> {
+        self.header_mark = None;
         let (name, scrape) = match place(argument, self.translation)? {
             Place::StandardInput => ("standard input".to_owned(), self.read_saved(Ok(std::io::stdin()))),
             Place::File(path) => (printable(argument), self.read_saved(std::fs::File::open(path))),
@@ -101,7 +105,10 @@ impl<'a> Session<'a> {
 
     async fn scrape_at(&mut self, url: &url::Url, target: &Target) -> Result<Scrape, Failure> {
         let body = self.fetcher.page(url, &target.access).await?;
-        self.pipeline.read(&mut self.state, &self.identity, &body.bytes, body.format).map_err(Failure::Unreadable)
+        let scrape = self.pipeline.read(&mut self.state, &self.identity, &body.bytes, body.format);
+        let scrape = scrape.map_err(Failure::Unreadable)?;
+        self.header_mark = body.header_mark(&scrape.plan);
+        Ok(scrape)
     }
 }
 

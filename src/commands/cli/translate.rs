@@ -9,6 +9,7 @@ use super::pages::Session;
 use super::{Output, table};
 use crate::config::{Environment, Translation, TranslationFlags};
 use crate::pipeline::ledger::ScrapeContext;
+use crate::pipeline::{Export, Notice};
 use crate::support::log::Repeats;
 use crate::support::otlp::{Tally, decode_points, to_json};
 use crate::support::text::printable;
@@ -30,13 +31,25 @@ pub(super) async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::R
     let Arguments { pages, output, settings } = arguments;
     let translation = Translation::load(&settings, &Environment::of_process())?;
     let mut session = Session::new(&translation, pages.first().context("no page is given")?)?;
-    let (end, interval) = (time::now(), nanos(translation.interval));
-    let (mut tally, mut repeats, mut failures) = (Tally::default(), Repeats::default(), Vec::new());
+    let end = time::now();
+    let interval = nanos(translation.interval);
+    let mut tally = Tally::default();
+    let mut repeats = Repeats::default();
+    let mut failures = Vec::new();
+    let mut show = |export: Option<Export>| -> anyhow::Result<()> {
+        match (export, output) {
+            (Some(export), Output::Json) => writeln!(out, "{}", to_json(&export.bytes)?)?,
+            (Some(export), Output::Table) => decode_points(&export.bytes)?.iter().for_each(|flat| tally.add(flat)),
+            (None, _) => {}
+        }
+        Ok(())
+    };
 
     for (argument, later) in pages.iter().zip((0..pages.len() as u64).rev()) {
-        let context = ScrapeContext::at(end.saturating_sub(interval.saturating_mul(later)));
+        let time = end.saturating_sub(interval.saturating_mul(later));
         let export = match session.read(argument).await {
             Ok((name, scrape)) => {
+                let context = ScrapeContext { header_mark: session.header_mark, ..ScrapeContext::at(time) };
                 let recorded = session.pipeline.record(&mut session.state, &session.identity, &scrape.page, context);
                 for notice in recorded.notices.iter().filter(|notice| repeats.is_news(notice.kind())) {
                     warn!("{name}: {}", printable(&notice.to_string()));
@@ -46,14 +59,14 @@ pub(super) async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::R
             // It is a failed scrape; the other pages still count.
             Err(failure) => {
                 failures.push(format!("{failure:#}"));
-                session.pipeline.fail(&mut session.state, context)
+                session.pipeline.fail(&mut session.state, ScrapeContext::at(time))
             }
         };
-        match (export, output) {
-            (Some(export), Output::Json) => writeln!(out, "{}", to_json(&export.bytes)?)?,
-            (Some(export), Output::Table) => decode_points(&export.bytes)?.iter().for_each(|flat| tally.add(flat)),
-            (None, _) => {}
-        }
+        show(export)?;
+    }
+    show(session.pipeline.release_held(&mut session.state, ScrapeContext::at(end)))?;
+    if let Some(doubt) = session.state.doubts.unreported() {
+        warn!("{}", Notice::ReadingsLeftOut(doubt));
     }
     if !tally.0.is_empty() {
         write!(out, "{}", table::totals(&tally))?;

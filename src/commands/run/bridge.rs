@@ -9,6 +9,7 @@ use tracing::{info, warn};
 
 use super::fleet::Fleet;
 use super::reload::Reloader;
+use super::roster::StoredTargets;
 use super::storage;
 use crate::config::Settings;
 use crate::health::HealthRegistry;
@@ -67,7 +68,12 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
     };
 
     announce(&settings);
-    let mut fleet = Fleet::new(&settings.translation, stored.ledgers, delivery.clone(), registry.clone());
+    let mut fleet = Fleet::new(
+        &settings.translation,
+        StoredTargets { ledgers: stored.ledgers, last_run: stored.last_run },
+        delivery.clone(),
+        registry.clone(),
+    );
     // The previous run may have sent a point a moment ago, and some vendors would let a new one overwrite it.
     let earliest_scrape = Instant::now() + settings.destination.resolution;
     let mut discovery = Discovery::start(&mut settings);

@@ -4,62 +4,128 @@ use std::sync::Arc;
 
 use url::Url;
 
+use super::aliases::Origin;
+use super::inquiry::Inquiry;
 use crate::health::HealthRegistry;
 use crate::input::discovery::Target;
-use crate::input::scrape::{Answers, Failure, Questions};
-use crate::pipeline::ledger::ScrapeContext;
+use crate::input::scrape::{Failure, Questions};
+use crate::pipeline::ledger::{Ledger, ScrapeContext};
 use crate::pipeline::mapping::Catalog;
 use crate::pipeline::page::Unreadable;
 use crate::pipeline::{Scrape, TargetState};
 use crate::support::net::without_secrets;
 use crate::support::sync::locked;
-use crate::support::time::Nanos;
+use crate::support::time::{self, Nanos};
 
-/// How often a server that is too busy to answer questions is asked, for each of its starts.
-const MAX_TRIES: u8 = 3;
+/// Never used twice, so a late answer cannot reach a target that took another's place.
+pub(super) type Key = u64;
+
+/// What a member is waiting for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Activity {
+    Idle,
+    /// A request is under way; there is never a second.
+    Request(tokio::task::Id),
+    /// Its state is with the thread for large pages.
+    LargePage(tokio::task::Id),
+}
 
 pub(super) struct Member {
-    pub id: Arc<str>,
+    /// What its state is stored under.
+    pub server: Arc<str>,
     pub target: Arc<Target>,
     pub state: TargetState,
-    /// A request is under way; there is never a second.
-    pub busy: bool,
+    pub activity: Activity,
+    pub inquiry: Inquiry,
+    /// Where its last page came from.
+    pub origin: Option<Origin>,
+    /// Its last page was not exported, because it may be another target's server.
+    pub is_withheld: bool,
     pub last_good: Nanos,
     /// The last good scrape of its address as another target.
-    predecessor_last_good: Nanos,
+    pub predecessor_last_good: Nanos,
+    /// The start of a container that no earlier run of this bridge has counted, though this run did not see it start.
+    pub uncounted_container: Option<Nanos>,
+    /// It is given up as soon as its state is back.
+    pub is_leaving: bool,
+    /// Changes that its state has yet to hear of: new settings, and a new instance id.
+    has_new_settings: bool,
+    new_id: Option<InstanceId>,
     /// 0 for the target's own path, else a position among those that the mappings suggest.
     other_path: usize,
-    /// The engine that was last asked about, and when.
-    asked: Option<(String, Nanos)>,
-    tries_left: u8,
+}
+
+/// Whether the backend knows an instance id from another server.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum InstanceId {
+    Fresh,
+    TakenOver,
 }
 
 impl Member {
-    pub fn new(target: Target, state: TargetState, predecessor_last_good: Nanos) -> Self {
-        let id = target.identity.id.as_str().into();
+    pub fn new(server: Arc<str>, target: Target, ledger: Ledger) -> Self {
+        let mut state = TargetState::default();
+        state.ledger = ledger;
         Self {
-            id,
+            server,
             target: target.into(),
             state,
-            busy: false,
+            activity: Activity::Idle,
+            inquiry: Inquiry::default(),
+            origin: None,
+            is_withheld: false,
             last_good: 0,
-            predecessor_last_good,
+            predecessor_last_good: 0,
+            uncounted_container: None,
+            is_leaving: false,
+            has_new_settings: false,
+            new_id: None,
             other_path: 0,
-            asked: None,
-            tries_left: 0,
         }
     }
 
-    pub fn context(&self, time: Nanos, not_before: Nanos) -> ScrapeContext {
-        let mut context = self.target.context(time, not_before);
-        context.owned_since_start &= context.container_start > Some(self.predecessor_last_good);
-        context
+    pub fn id(&self) -> &str {
+        &self.target.identity.id
+    }
+
+    /// Its ledger, and the key to store that under.
+    pub fn ledger(&self) -> (&str, &Ledger) {
+        (&self.server, &self.state.ledger)
+    }
+
+    /// For a scrape that ends now.
+    pub fn context(&self) -> ScrapeContext {
+        let Target { container_start, owned_since_start, .. } = *self.target;
+        let is_uncounted = container_start.is_some() && container_start == self.uncounted_container;
+        let was_scraped_as_another = container_start <= Some(self.predecessor_last_good);
+        ScrapeContext {
+            monotonic: Some(time::monotonic()),
+            container_start,
+            owned_since_start: (owned_since_start || is_uncounted) && !was_scraped_as_another,
+            ..ScrapeContext::at(time::now())
+        }
     }
 
     /// New settings or mappings may raise new questions.
     pub fn start_over(&mut self) {
-        self.state.start_over();
-        self.asked = None;
+        self.has_new_settings = true;
+    }
+
+    pub fn change_id(&mut self, id: InstanceId) {
+        if self.new_id != Some(InstanceId::TakenOver) {
+            self.new_id = Some(id);
+        }
+    }
+
+    /// Applies the changes since its last scrape. They wait until here, because its state may have been away.
+    pub fn catch_up(&mut self) {
+        if std::mem::take(&mut self.has_new_settings) {
+            self.state.start_over();
+            self.inquiry = Inquiry::default();
+        }
+        if let Some(id) = self.new_id.take() {
+            self.state.ledger.change_instance_id(id == InstanceId::TakenOver);
+        }
     }
 
     /// `None` for the target's own.
@@ -76,37 +142,30 @@ impl Member {
             return Some(failure);
         }
         self.other_path += 1;
-        self.other_url(catalog).is_none().then(|| {
-            self.other_path = 0;
-            JSON
-        })
+        if self.other_url(catalog).is_some() {
+            return None;
+        }
+        self.other_path = 0;
+        Some(JSON)
     }
 
     /// What to ask before this page is used: once for each start of the engine.
-    pub fn questions(&mut self, scrape: &Scrape, catalog: &Catalog, time: Nanos) -> Option<Questions> {
+    pub fn questions(&mut self, scrape: &Scrape, context: ScrapeContext, catalog: &Catalog) -> Option<Questions> {
         let engine = scrape.plan.engine.as_ref()?;
-        let is_new = |(asked_about, at): &(String, Nanos)| {
-            asked_about != engine || self.state.ledger.shows_restart(&scrape.plan, &scrape.page, *at)
-        };
-        if self.asked.as_ref().is_none_or(is_new) {
-            (self.asked, self.tries_left) = (Some((engine.clone(), time)), MAX_TRIES);
-            self.state.learn(None, None);
+        let ledger = &self.state.ledger;
+        let has_restarted = || ledger.seems_restarted(&ledger.observe(&scrape.plan, &scrape.page, context));
+        // While counts wait for the model, the ledger has not heard of the restart, and would report it at every page.
+        if !self.inquiry.is_about(engine) || (!self.inquiry.awaits_model() && !self.is_withheld && has_restarted()) {
+            self.inquiry.begin(engine, &mut self.state);
         }
-        self.tries_left = self.tries_left.checked_sub(1)?;
-        let questions = Questions::about(catalog, &scrape.plan, &self.target.identity.profile);
-        self.tries_left *= u8::from(questions.is_some());
-        questions
+        self.inquiry.open_questions(|| Questions::about(catalog, &scrape.plan, &self.target.identity.profile))
     }
 
-    pub fn learn(&mut self, answers: Answers) {
-        self.tries_left *= u8::from(answers.try_again);
-        self.state.learn(answers.release, answers.model);
-    }
-
-    /// Tells the board who the target is.
+    /// Tells the registry who the target is.
     pub fn introduce(&self, registry: &HealthRegistry) {
         let mut targets = locked(&registry.targets);
-        let health = targets.entry(self.id.clone()).or_default();
-        (health.name, health.url) = (self.target.name(), without_secrets(&self.target.url));
+        let health = targets.entry(self.id().into()).or_default();
+        health.name = self.target.name();
+        health.url = without_secrets(&self.target.url);
     }
 }

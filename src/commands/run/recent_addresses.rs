@@ -12,9 +12,10 @@ use crate::support::time::{Nanos, SECOND};
 const KEPT_FOR: Nanos = 300 * SECOND;
 
 #[derive(Default)]
-pub(super) struct RecentAddresses(HashMap<(String, Option<u16>), Vacancy>);
+pub(super) struct RecentAddresses(HashMap<(String, Option<u16>), LeftAddress>);
 
-struct Vacancy {
+struct LeftAddress {
+    /// By the monotonic clock.
     since: Nanos,
     last_good: Nanos,
 }
@@ -22,16 +23,16 @@ struct Vacancy {
 impl RecentAddresses {
     pub fn add(&mut self, target: &Target, last_good: Nanos, now: Nanos) {
         let last_good = last_good.max(self.last_good_at(target));
-        self.0.insert(address(target), Vacancy { since: now, last_good });
+        self.0.insert(address(target), LeftAddress { since: now, last_good });
     }
 
     /// The last good scrape of an earlier target at this one's address; 0 for none.
     pub fn last_good_at(&self, target: &Target) -> Nanos {
-        self.0.get(&address(target)).map_or(0, |vacancy| vacancy.last_good)
+        self.0.get(&address(target)).map_or(0, |left| left.last_good)
     }
 
     pub fn sweep(&mut self, now: Nanos) {
-        self.0.retain(|_, vacancy| now < vacancy.since + KEPT_FOR);
+        self.0.retain(|_, left| now < left.since + KEPT_FOR);
     }
 }
 

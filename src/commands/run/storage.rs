@@ -39,7 +39,7 @@ fn coverage(settings: &Settings) -> Coverage {
     let has_only_fixed_targets =
         settings.sources.is_empty() && settings.allocator.is_none() && settings.receiver.is_none();
     // Records that come from format 1 are kept under the instance id.
-    let keys = settings.targets.iter().flat_map(|target| [target.identity.id.clone()]);
+    let keys = settings.targets.iter().flat_map(|target| [target.server_key(), target.identity.id.clone()]);
     Coverage { destination: destination(settings), servers: has_only_fixed_targets.then(|| keys.collect()) }
 }
 

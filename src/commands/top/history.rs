@@ -44,7 +44,16 @@ pub struct Usage {
 impl History {
     /// Enters a scrape; a failed one is an empty reading.
     pub fn enter(&mut self, reading: Reading, window: Window) {
-        (self.role, self.counts, self.levels) = (reading.role.or(self.role), reading.counts, reading.levels);
+        self.role = reading.role.or(self.role);
+        // While the ledger holds a page its gauges come alone, and later its counts may. Neither ends the other.
+        let has_counts = reading.counts.iter().any(Option::is_some);
+        let has_levels = reading.levels.iter().any(Option::is_some);
+        if has_counts || !has_levels {
+            self.counts = reading.counts;
+        }
+        if has_levels || !has_counts {
+            self.levels = reading.levels;
+        }
         self.slices.retain(|slice| period(slice).0 >= window.start);
         let Some((start, _)) = reading.period else { return };
         let shortest = window.end.saturating_sub(window.start) / SLICES;

@@ -45,7 +45,7 @@ impl Recorder {
 }
 
 impl Sink for Recorder {
-    fn submit(&self, instance: &str, export: Option<Export>, _: Option<&Ledger>) {
+    fn submit(&self, instance: &str, export: Option<Export>, _: Option<(&str, &Ledger)>) {
         let window = self.window();
         let points = export.and_then(|export| decode_points(&export.bytes).ok()).unwrap_or_default();
         let mut readings = self.vocabulary.read(&points, window.start);

@@ -57,6 +57,7 @@ impl Session {
         }
         self.scrape_all_after(0).await;
         self.scrape_all_after(time::now() + time::nanos(length)).await;
+        self.fleet.release_held();
         Ok(self.snapshot())
     }
 

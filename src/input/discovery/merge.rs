@@ -56,6 +56,7 @@ pub(super) fn merge<'a>(
         if let Some(holder) = servers.get(&server) {
             // It may have been scraped until now, and may get the address back.
             target.owned_since_start = false;
+            target.is_exclusive = false;
             let reason = format!("its address is scraped as {}", holder.name());
             survey.skipped.push(Skipped::new(&target.name(), &reason, false));
             continue;
@@ -66,7 +67,8 @@ pub(super) fn merge<'a>(
         match leases.zip(tenant).map(|(leases, Tenant { allocated_as, .. })| leases.get(&allocated_as)) {
             None => targets.push(defaults.complete(target.clone())),
             Some(Some(Lease::HeldUntil(_))) => {
-                targets.push(defaults.complete(Target { shared: true, owned_since_start: false, ..target.clone() }));
+                let shared = Target { shared: true, owned_since_start: false, is_exclusive: false, ..target.clone() };
+                targets.push(defaults.complete(shared));
             }
             Some(Some(Lease::WaitingSince(_))) => survey.waiting += 1,
             Some(None) => survey.elsewhere += 1,

@@ -7,7 +7,6 @@ use url::{Host, Position, Url};
 
 use crate::input::scrape::Access;
 use crate::pipeline::TargetIdentity;
-use crate::pipeline::ledger::ScrapeContext;
 use crate::pipeline::plan::stable_id;
 use crate::support::net::{Encoding, Header, Secret, parse_url, take_credentials};
 use crate::support::otlp::Value;
@@ -28,6 +27,10 @@ pub struct Target {
     pub owned_since_start: bool,
     /// Bridges take turns with it, so another may have counted it since this one stored its baselines.
     pub shared: bool,
+    /// It is a pod that no other bridge can have had: this one watches all pods of its namespace, and shares none.
+    pub is_exclusive: bool,
+    /// A pod is known by its instance id, which no setting changes, and not by its address, which others get later.
+    pub is_pod: bool,
 }
 
 pub fn machine_name() -> String {
@@ -55,8 +58,17 @@ impl Target {
             ("server.port".into(), Value::Integer(port.into())),
             ("url.scheme".into(), url.scheme().into()),
         ];
-        let identity = TargetIdentity { id: instance_id(&url, port), resource, ..TargetIdentity::default() };
-        Ok(Self { identity, url, access, container_start: None, owned_since_start: false, shared: false })
+        let identity = TargetIdentity { id: server_name(&url, machine_name), resource, ..TargetIdentity::default() };
+        Ok(Self {
+            identity,
+            url,
+            access,
+            container_start: None,
+            owned_since_start: false,
+            shared: false,
+            is_exclusive: false,
+            is_pod: false,
+        })
     }
 
     /// For people: a pod's namespace and name, else the instance id.
@@ -64,6 +76,11 @@ impl Target {
         let attribute = |name| self.identity.resource.iter().rfind(|(key, _)| key == name).map(|(_, value)| value);
         let pod = attribute(NAMESPACE).zip(attribute(POD_NAME));
         pod.map_or_else(|| self.identity.id.clone(), |(namespace, name)| format!("{namespace}/{name}"))
+    }
+
+    /// What its stored state is kept under. It depends neither on the settings nor on the name of the bridge's machine.
+    pub fn server_key(&self) -> String {
+        if self.is_pod { self.identity.id.clone() } else { server_name(&self.url, || "localhost".into()) }
     }
 
     /// Equal for two targets that are one server. A pod's port has one server behind it, whatever the path.
@@ -79,27 +96,18 @@ impl Target {
         url.set_path(path);
         Some(url)
     }
-
-    pub fn context(&self, time: Nanos, not_before: Nanos) -> ScrapeContext {
-        ScrapeContext {
-            time,
-            not_before,
-            container_start: self.container_start,
-            owned_since_start: self.owned_since_start,
-            may_have_missed: false,
-        }
-    }
 }
 
 fn has_default_path(url: &Url) -> bool {
     url.path().trim_end_matches('/') == DEFAULT_PATH
 }
 
-/// `host:port`, and whatever else tells apart servers behind one port.
-fn instance_id(url: &Url, port: u16) -> String {
+/// `host:port`, and whatever else tells apart servers behind one port. Loopback is called `own_name`.
+fn server_name(url: &Url, own_name: impl FnOnce() -> String) -> String {
+    let port = url.port_or_known_default().unwrap_or_default();
     let host = match url.host() {
-        Some(Host::Domain("localhost") | Host::Ipv4(Ipv4Addr::LOCALHOST | Ipv4Addr::UNSPECIFIED)) => machine_name(),
-        Some(Host::Ipv6(Ipv6Addr::LOCALHOST | Ipv6Addr::UNSPECIFIED)) => machine_name(),
+        Some(Host::Domain("localhost") | Host::Ipv4(Ipv4Addr::LOCALHOST | Ipv4Addr::UNSPECIFIED)) => own_name(),
+        Some(Host::Ipv6(Ipv6Addr::LOCALHOST | Ipv6Addr::UNSPECIFIED)) => own_name(),
         _ => url.host_str().unwrap_or_default().to_owned(),
     };
     let path = if has_default_path(url) { "" } else { url.path() };

@@ -85,7 +85,7 @@ impl SenderState {
 
     fn store(&self) -> Option<Vec<u8>> {
         postcard::to_extend(
-            &(self.resource.encode_to_vec(), &self.sender, &self.state.ledger),
+            &(self.resource.encode_to_vec(), &self.sender, self.state.ledger.to_record()),
             Vec::with_capacity(16 << 10),
         )
         .ok()
@@ -183,7 +183,7 @@ impl SenderState {
     pub(super) fn leave(mut self, now: Nanos, workshop: &mut ReceiverContext) {
         if self.sender.is_engine == Some(true) {
             let context = ScrapeContext { not_before: workshop.delivery.not_before(), ..ScrapeContext::at(now) };
-            self.outgoing.extend(workshop.pipeline.fail(&mut self.state, context));
+            self.outgoing.extend(workshop.pipeline.finish(&mut self.state, context));
             workshop.witness.left(&self.identity.id);
         }
         self.hand_on(None, workshop);

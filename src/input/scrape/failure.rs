@@ -16,6 +16,8 @@ pub enum Failure {
     TooLarge(Size),
     Crowded(Size),
     Unreadable(Unreadable),
+    /// The scrape's task panicked.
+    Crashed,
 }
 
 impl Failure {
@@ -31,6 +33,7 @@ impl Failure {
             Self::CutOff(_) | Self::Unreadable(Unreadable::CutOff) => "cut_off",
             Self::TooLarge(_) | Self::Crowded(_) => "too_large",
             Self::Unreadable(_) => "not_metrics",
+            Self::Crashed => "crashed",
         }
     }
 
@@ -64,6 +67,7 @@ impl Failure {
                 )
             }
             Self::Unreadable(unreadable) => unreadable.to_string(),
+            Self::Crashed => "the scrape ended abnormally, and is tried again; please report this".into(),
             Self::Status(status) => {
                 let general = match status.as_u16() {
                     300..=399 => {

@@ -3,6 +3,7 @@
 mod budget;
 mod failure;
 mod fetch;
+mod headers;
 mod questions;
 
 pub use failure::Failure;

@@ -26,8 +26,9 @@ pub struct Questions {
 pub struct Answers {
     pub release: Option<Release>,
     pub model: Option<String>,
-    /// The server was too busy to answer one of them.
-    pub try_again: bool,
+    /// The server was too busy to answer, and may do so later.
+    pub release_was_busy: bool,
+    pub model_was_busy: bool,
 }
 
 impl Questions {
@@ -39,6 +40,12 @@ impl Questions {
         release.or(model).map(|_| Self { release: release.cloned(), model: model.cloned() })
     }
 
+    /// `None` if that leaves no question.
+    pub fn only(self, release: bool, model: bool) -> Option<Self> {
+        let open = Self { release: self.release.filter(|_| release), model: self.model.filter(|_| model) };
+        (open.release.is_some() || open.model.is_some()).then_some(open)
+    }
+
     pub async fn ask(&self, fetcher: &Fetcher, page: &Url, access: &Access) -> Answers {
         let ask = async |question: &Option<Question>| match question {
             Some(question) => answer(fetcher, page, access, question).await,
@@ -46,7 +53,8 @@ impl Questions {
         };
         let (release, model) = tokio::join!(ask(&self.release), ask(&self.model));
         Answers {
-            try_again: release.is_err() || model.is_err(),
+            release_was_busy: release.is_err(),
+            model_was_busy: model.is_err(),
             release: release.ok().flatten().and_then(|text| text.parse().ok()),
             model: model.ok().flatten(),
         }

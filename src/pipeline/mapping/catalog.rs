@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::condition::{Condition, full_name};
-use super::syntax::{Example, InstrumentEntry, InstrumentKind, MappingFile, Source};
+use super::syntax::{Example, InstrumentEntry, InstrumentKind, MappingFile, ProcessIdentity, Source};
 use super::validate;
 use crate::support::yaml::{Diagnostic, Document, Mistakes, schema_for};
 
@@ -120,7 +120,8 @@ impl Catalog {
                 engine.sources().filter_map(|source| Some((&source.minus_zeros.as_ref()?.family, source.absolute)));
             let sources = engine.sources().map(|source| (&source.family, source.absolute));
             let conditions = engine.conditions().map(|condition| (&condition.family, condition.absolute));
-            for (family, absolute) in sources.chain(zeros).chain(conditions) {
+            let identity = engine.identity.iter().flat_map(ProcessIdentity::families).map(|family| (family, false));
+            for (family, absolute) in sources.chain(zeros).chain(conditions).chain(identity) {
                 let prefixes = engine.prefixes().iter().map(String::as_str).chain([""]);
                 names.extend(prefixes.map(|prefix| full_name(prefix, family, absolute)));
             }
@@ -175,7 +176,7 @@ impl Engine {
             ($old:expr, $new:expr; $($field:ident)*) => { $($old.$field = $new.$field.or($old.$field.take());)* };
         }
         replace_if_given!(self, file; prefixes unprefixed reject workers needs_role_when embeddings used_when);
-        replace_if_given!(self, file; complete_when landmarks ask_release ask_model path never_pass);
+        replace_if_given!(self, file; complete_when landmarks identity ask_release ask_model path never_pass);
         self.hints.extend(file.hints);
         self.labels.extend(file.labels);
         for (name, rule) in file.rules {

@@ -37,6 +37,8 @@ pub struct MappingFile {
     pub complete_when: Option<OneOrMany<Condition>>,
     /// Known families that no rule reads. They show which releases fit a page, and are never taken for a renamed source.
     pub landmarks: Option<IndexMap<String, Releases>>,
+    /// What tells one process of the engine from another, besides `process_start_time_seconds` and `_created` times.
+    pub identity: Option<ProcessIdentity>,
     /// Where the server tells its release.
     pub ask_release: Option<Question>,
     /// Where the server tells its model, for pages that name none.
@@ -256,6 +258,26 @@ pub enum ValueType {
 pub struct Releases {
     pub since: Option<Release>,
     pub until: Option<Release>,
+}
+
+/// Things that are fixed when the engine starts. Family names are those after the prefix.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProcessIdentity {
+    /// A gauge that gives the start, in seconds since 1970.
+    pub start: Option<String>,
+    /// A response header that differs from one start to the next.
+    pub header: Option<String>,
+    /// Gauges whose values differ from one start to the next.
+    pub gauges: OneOrMany<String>,
+    /// For each label that holds a process id, the families that have it.
+    pub labels: IndexMap<String, OneOrMany<String>>,
+}
+
+impl ProcessIdentity {
+    pub fn families(&self) -> impl Iterator<Item = &String> {
+        self.start.iter().chain(self.gauges.iter()).chain(self.labels.values().flat_map(|families| families.iter()))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

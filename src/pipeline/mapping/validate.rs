@@ -111,6 +111,10 @@ impl Checker<'_> {
             }
         }
         self.paths(file);
+        let header = file.identity.as_ref().and_then(|identity| identity.header.as_ref());
+        if let Some(header) = header.filter(|header| http::HeaderName::try_from(*header).is_err()) {
+            self.report(&[&"identity", &"header"], format!("`{header}` is not a header's name"), "give the name alone");
+        }
 
         for (name, rule) in &file.rules {
             let Some(kind) = self.known_instrument(&[&"rules", name], name) else { continue };

@@ -6,29 +6,21 @@ use super::choose::Chooser;
 use super::detect::{Detected, detect};
 use super::draft::{self, family_id, series_id};
 use super::model::{Plan, Probe};
-use super::passthrough;
 use super::report::{Report, Status};
 use super::rules::Translator;
 use super::settings::{Options, Passthrough, Profile};
+use super::{identity, passthrough};
 use crate::pipeline::mapping::{Catalog, Condition, full_name};
 use crate::pipeline::page::{Family, Shape};
 
-impl Plan {
-    /// The standard family that gives the start of the process.
-    pub const PROCESS_START: &str = "process_start_time_seconds";
-}
-
 pub fn compile(catalog: &Catalog, shape: &Shape, profile: &Profile, options: &Options) -> (Plan, Report) {
-    let process_start = shape.named(Plan::PROCESS_START).find_map(|family| match &family.series[..] {
-        [only] => Some(only.slot),
-        _ => None,
-    });
-    let mut plan = Plan { present: present(shape).into(), process_start, ..Plan::default() };
+    let detected = detect(catalog, shape, profile.engine.as_deref());
+    let identity = identity::slots(shape, detected.as_ref());
+    let mut plan = Plan { present: present(shape).into(), identity, ..Plan::default() };
     let mut report = Report::default();
     let (mut drafts, mut mapped) = (Vec::new(), HashSet::default());
     let (mut never_passed, mut known) = (HashSet::default(), HashSet::default());
 
-    let detected = detect(catalog, shape, profile.engine.as_deref());
     if let Some(detected @ Detected { engine, prefix, .. }) = &detected {
         report.detected_because.clone_from(&detected.because);
         if let Some(rejection) = engine.reject.iter().flatten().find(|rejection| rejection.when.holds(shape, prefix)) {

@@ -72,6 +72,7 @@ pub(super) fn finish(mut drafts: Vec<MetricDraft>, options: &Options, plan: &mut
             plan.streams.push(Stream {
                 id: stable_id(identity.chain([metric_id.to_string()])),
                 bytes: StreamBytes::new(form, &attributes, &scaled),
+                members_id: members_id(&attributes, &input, &plan.sources),
                 input,
                 scale: point.scale,
                 bounds_id: bounds_id(form, &bounds),
@@ -81,8 +82,16 @@ pub(super) fn finish(mut drafts: Vec<MetricDraft>, options: &Options, plan: &mut
         }
         let scope = scopes.entry(scope).or_insert_with_key(Scope::bytes).clone();
         let bytes = MetricBytes::new(description, scope);
-        plan.metrics.push(Metric { id: metric_id as u32, bytes, streams: first..plan.streams.len() });
+        plan.metrics.push(Metric { bytes, streams: first..plan.streams.len() });
     }
+    plan.evidence = (0..plan.sources.len()).filter(|position| !plan.sources[*position].verbatim).collect();
+    plan.evidence.sort_unstable_by_key(|position| plan.sources[*position].id);
+}
+
+fn members_id(attributes: &Attributes, input: &Input, sources: &[Source]) -> Option<u64> {
+    let Input::Counts(feeds) = input else { return None };
+    let ids = feeds.iter().map(|feed| sources[feed.source].id.to_le_bytes());
+    attributes.contains_key(names::OVERFLOW).then(|| stable_id(ids))
 }
 
 /// The most points that one metric may keep, so that one with runaway labels crowds out no other.
@@ -121,22 +130,33 @@ impl MetricDraft<'_> {
 }
 
 fn feed(term: &Term, verbatim: bool, sources: &mut Vec<Source>, index: &mut HashMap<u64, usize>) -> Feed {
-    // A sample with its own timestamp is on another clock than the mapped instruments, so it is watched apart.
-    let id = series_id(term.family, &term.identity) ^ u64::from(verbatim);
+    let form = match term.family.kind {
+        Kind::Histogram => Form::Histogram,
+        Kind::Summary => Form::Summary,
+        _ => Form::Counter,
+    };
+    let mut id = series_id(term.family, &term.identity);
+    if verbatim {
+        // A sample with its own timestamp is on another clock than the mapped instruments, so it is watched apart.
+        id ^= 1;
+    }
+    if index.get(&id).is_some_and(|known| sources[*known].form != form) {
+        // A counter `x_total` and a histogram `x` have the same key.
+        id = stable_id([id.to_le_bytes(), (form as u64).to_le_bytes()]);
+    }
     let source = *index.entry(id).or_insert_with(|| {
-        let form = match term.family.kind {
-            Kind::Histogram => Form::Histogram,
-            Kind::Summary => Form::Summary,
-            _ => Form::Counter,
-        };
         let bounds = term.replicas[0].bounds.clone();
         let alike = term.replicas.iter().filter(|series| series.bounds == bounds);
         let replica = |series: &&Series| Replica { slot: series.slot, series: series_id(term.family, &series.labels) };
         let replicas = alike.map(replica).collect();
         let bounds_id = bounds_id(form, if form == Form::Histogram { &bounds } else { &[] });
-        sources.push(Source { id, family: family_id(term.family), form, replicas, bounds, bounds_id, verbatim });
+        let family = family_id(term.family);
+        sources.push(Source { id, family, form, replicas, bounds, bounds_id, sum_is_counted: false, verbatim });
         sources.len() - 1
     });
+    if term.reading == Reading::Sum {
+        sources[source].sum_is_counted = true;
+    }
     Feed { source, reading: term.reading }
 }
 

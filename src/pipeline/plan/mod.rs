@@ -7,6 +7,7 @@ mod compile;
 mod detect;
 mod draft;
 mod expect;
+mod identity;
 mod labels;
 mod model;
 mod passthrough;
@@ -15,7 +16,7 @@ mod rules;
 mod settings;
 
 pub use compile::compile;
-pub use model::{Feed, Input, Metric, Plan, Probe, Reading, Replica, Source, Stream, stable_id};
+pub use model::{Feed, IdentitySlots, Input, Metric, Plan, Probe, Reading, Replica, Source, Stream, stable_id};
 pub use passthrough::unit_word;
 pub use report::{Finding, Report, Status};
 pub use settings::{Options, Passthrough, Profile};

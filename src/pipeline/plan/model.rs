@@ -33,7 +33,9 @@ pub struct Plan {
     pub streams: Vec<Stream>,
     /// The sorted ids of the page's series and of its unread families, mapped or not.
     pub present: Arc<[u64]>,
-    pub process_start: Option<Slot>,
+    pub identity: IdentitySlots,
+    /// The positions of the sources that are not passed through, in the order of their ids.
+    pub evidence: Vec<usize>,
     /// Series past the limit.
     pub overflowed: usize,
 
@@ -50,6 +52,19 @@ impl Plan {
         let used = !self.missing.is_empty() && self.used.has_counted(page);
         self.missing.iter().filter(move |(_, once_used)| used || !once_used).map(|(name, _)| name.as_str())
     }
+}
+
+/// What identifies the process behind a page.
+#[derive(Default)]
+pub struct IdentitySlots {
+    /// Its start time.
+    pub start: Option<Slot>,
+    /// The name of a response header.
+    pub header: Option<String>,
+    /// The series id and the place of each gauge that is fixed at the start.
+    pub gauges: Vec<(u64, Slot)>,
+    /// Hashes of the process ids in its labels, sorted.
+    pub pids: Vec<u64>,
 }
 
 /// Some counts of a page.
@@ -71,6 +86,8 @@ pub struct Source {
     pub replicas: Box<[Replica]>,
     pub bounds: Arc<[f64]>,
     pub bounds_id: u32,
+    /// Whether a counter is made of its sum.
+    pub sum_is_counted: bool,
     /// Passed through, so its samples' timestamps and exemplars count.
     pub verbatim: bool,
 }
@@ -83,7 +100,6 @@ pub struct Replica {
 }
 
 pub struct Metric {
-    pub id: u32,
     pub bytes: MetricBytes,
     pub streams: Range<usize>,
 }
@@ -93,6 +109,8 @@ pub struct Stream {
     pub id: u64,
     pub bytes: StreamBytes,
     pub input: Input,
+    /// For an overflow point, a hash of its sources: with other sources its total is not the same one.
+    pub members_id: Option<u64>,
     pub scale: f64,
     /// Some of the bounds that all its sources have, unscaled.
     pub bounds: Arc<[f64]>,

@@ -6,3 +6,6 @@
 mod outbox;
 
 pub use outbox::{BatchKey, BatchRecord, RunRecord};
+mod ledger;
+
+pub use ledger::*;

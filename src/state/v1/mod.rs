@@ -1,3 +1,4 @@
 //! Readers of format 1, and its migration to today's records. These types must never change.
 
+pub mod ledger;
 pub mod outbox;

@@ -78,13 +78,24 @@ pub struct StreamBytes(Box<[u8]>);
 impl StreamBytes {
     pub fn new(form: Form, attributes: &Attributes, bounds: &[f64]) -> Self {
         let mut bytes = Vec::new();
-        let is_histogram = form == Form::Histogram;
-        encoding::message::encode_repeated(if is_histogram { 9 } else { 7 }, &key_values(attributes), &mut bytes);
-        if is_histogram {
+        encoding::message::encode_repeated(attributes_tag(form), &key_values(attributes), &mut bytes);
+        if form == Form::Histogram {
             encoding::double::encode_packed(7, bounds, &mut bytes);
         }
         Self(bytes.into())
     }
+
+    /// The same with one more attribute, which makes it another stream to the backend.
+    pub fn with_epoch(&self, form: Form, epoch: u64) -> Self {
+        let mut bytes = self.0.to_vec();
+        let attribute = Value::Text(format!("{epoch:x}")).under(names::EPOCH);
+        encoding::message::encode(attributes_tag(form), &attribute, &mut bytes);
+        Self(bytes.into())
+    }
+}
+
+fn attributes_tag(form: Form) -> u32 {
+    if form == Form::Histogram { 9 } else { 7 }
 }
 
 pub fn resource_bytes(attributes: &Attributes) -> Box<[u8]> {

@@ -6,6 +6,7 @@ pub const OPERATION: &str = "gen_ai.operation.name";
 pub const ROLE: &str = "inference.role";
 pub const ERROR_TYPE: &str = "error.type";
 pub const OVERFLOW: &str = "otel.metric.overflow";
+pub const EPOCH: &str = "genai_bridge.epoch";
 
 pub const SERVICE_NAME: &str = "service.name";
 pub const SERVICE_INSTANCE: &str = "service.instance.id";

@@ -99,6 +99,7 @@ impl Pod {
         target.identity.profile = profile(|name| self.setting(name), role)?;
         target.identity.id = format!("{}:{port}", self.uid);
         target.identity.resource.extend(self.attributes(&container.name, pod_labels));
+        target.is_pod = true;
         target.container_start = container.start;
 
         let listed_port = if container.declares(port) { Some(port) } else { container.first_port };

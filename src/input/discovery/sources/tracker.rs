@@ -68,6 +68,7 @@ impl Tracker {
                 matches!(old, Finding::Target(old, _)
                     if old.owned_since_start && old.url == target.url && old.container_start == target.container_start)
             };
+            target.is_exclusive = self.sees_every_pod;
             target.owned_since_start =
                 target.container_start.is_some_and(is_fresh) || old.into_iter().flatten().any(still_owned);
         }
