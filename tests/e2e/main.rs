@@ -8,6 +8,8 @@ mod peers;
 mod collector;
 mod dashboard;
 mod hop;
+mod host_name;
 mod kubernetes;
 mod live_engines;
 mod prometheus;
+mod victoria_metrics;

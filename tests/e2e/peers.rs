@@ -93,14 +93,19 @@ impl Prometheus {
 
     /// The `result` of an instant query.
     pub fn query(&self, query: &str) -> Vec<serde_json::Value> {
-        let url = url::Url::parse_with_params(&format!("{}/api/v1/query", self.url), [("query", query)]).unwrap();
-        let (status, body) = get(url.as_str()).unwrap();
-        assert_eq!(status, 200, "{query}: {body}");
-        serde_json::from_str::<serde_json::Value>(&body).unwrap()["data"]["result"].as_array().unwrap().clone()
+        instant_query(&self.url, query)
     }
 
     /// The value of a query's first series.
     pub fn value(&self, query: &str) -> Option<f64> {
         self.query(query).first()?["value"][1].as_str()?.parse().ok()
     }
+}
+
+/// The `result` of an instant query to a server with the query API of Prometheus.
+pub fn instant_query(server: &str, query: &str) -> Vec<serde_json::Value> {
+    let url = url::Url::parse_with_params(&format!("{server}/api/v1/query"), [("query", query)]).unwrap();
+    let (status, body) = get(url.as_str()).unwrap();
+    assert_eq!(status, 200, "{query}: {body}");
+    serde_json::from_str::<serde_json::Value>(&body).unwrap()["data"]["result"].as_array().unwrap().clone()
 }

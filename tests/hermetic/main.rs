@@ -22,4 +22,5 @@ mod secrets;
 mod stalls;
 mod store;
 mod top;
+mod totals;
 mod vendors;

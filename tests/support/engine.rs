@@ -12,6 +12,8 @@ use super::{serve_at, wait_until};
 #[derive(Default)]
 struct State {
     answers: HashMap<String, (u16, String)>,
+    /// Given to the next request only.
+    single_answers: HashMap<String, (u16, String)>,
     requests: Vec<(String, HeaderMap)>,
 }
 
@@ -33,7 +35,8 @@ impl Engine {
         let answer = async move |uri: Uri, headers: HeaderMap| {
             let mut state = shared.lock().unwrap();
             state.requests.push((uri.path().to_owned(), headers));
-            let (status, body) = state.answers.get(uri.path()).cloned().unwrap_or((404, String::new()));
+            let single = state.single_answers.remove(uri.path());
+            let (status, body) = single.or(state.answers.get(uri.path()).cloned()).unwrap_or((404, String::new()));
             (StatusCode::from_u16(status).unwrap(), body)
         };
         let engine = Self { address: serve_at(address, Router::new().fallback(answer)), state };
@@ -47,6 +50,10 @@ impl Engine {
 
     pub fn answer(&self, path: &str, status: u16, body: impl Into<String>) {
         self.state.lock().unwrap().answers.insert(path.to_owned(), (status, body.into()));
+    }
+
+    pub fn answer_once(&self, path: &str, body: impl Into<String>) {
+        self.state.lock().unwrap().single_answers.insert(path.to_owned(), (200, body.into()));
     }
 
     pub fn show(&self, page: impl Into<String>) {

@@ -41,14 +41,20 @@ fn serve_by_hand_at(
 pub struct Reply {
     status: u16,
     headers: String,
-    body: String,
+    body: Arc<str>,
     has_length: bool,
     clock_lag: Duration,
 }
 
 impl Reply {
     pub fn ok(body: impl Into<String>) -> Self {
-        Self { status: 200, headers: String::new(), body: body.into(), has_length: true, clock_lag: Duration::ZERO }
+        Self {
+            status: 200,
+            headers: String::new(),
+            body: body.into().into(),
+            has_length: true,
+            clock_lag: Duration::ZERO,
+        }
     }
 
     pub fn status(status: u16) -> Self {
@@ -85,10 +91,12 @@ struct Script {
     last: Option<Reply>,
     /// How often `last` was given again for want of another reply.
     repeats: usize,
+    requests: usize,
 }
 
 impl Script {
     fn next(&mut self) -> Option<Reply> {
+        self.requests += 1;
         match self.to_come.pop_front() {
             Some(reply) => {
                 self.last = Some(reply);
@@ -127,6 +135,10 @@ impl ScriptedEngine {
 
     pub fn url(&self) -> String {
         self.address.to_string()
+    }
+
+    pub fn scrapes(&self) -> usize {
+        self.scripts.lock().unwrap()[METRICS].requests
     }
 
     /// Adds to the script of `path`.
