@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use redb::{ReadableTable, TableDefinition, WriteTransaction};
+use tracing::warn;
 
 use super::fault::Fault;
 use super::layout::{BATCHES, LEDGERS, META, RUN_KEY, RecordTable, SENDERS, decode, encode, with_checksum};
@@ -23,6 +24,9 @@ pub(super) fn migrate_from_v1(transaction: &WriteTransaction) -> Result<usize, F
     transaction.delete_table(V1_BATCHES)?;
     let mut meta = transaction.open_table(META)?;
     let head = meta.remove(V1_HEAD_KEY)?.and_then(|head| decode(head.value()));
+    if head.is_none() {
+        warn!("the store's list of the batches that were sent is damaged, so all are sent again as they are");
+    }
     let outbox = v1::outbox::migrate(head, requests);
     meta.insert(RUN_KEY, &*with_checksum(&encode(&outbox.run)))?;
     let mut batches = transaction.open_table(BATCHES)?;

@@ -316,3 +316,19 @@ fn a_long_outage_ends_with_the_true_total_in_points_that_are_young_enough() {
     scene.backend.wait_for_total(INPUT, 37.);
     assert!(scene.backend.books().points(INPUT).iter().all(|point| point.time > recovered - 2_500_000_000));
 }
+
+#[test]
+fn new_models_at_every_scrape_of_an_outage_fill_no_more_than_the_queue() {
+    let scene = Scene::new("http/protobuf");
+    scene.backend.always(Answer::status(503));
+    let bridge = scene.start("max_queue: 64kB");
+    for scrape in 0..40 {
+        let series = |model| tokens(10).replace("\"m\"", &format!("\"{scrape}-{model}-{}\"", "x".repeat(100)));
+        scene.engine.show_and_wait(tokens(1007) + (0..150).map(series).collect::<String>().as_str());
+    }
+    bridge.wait_for_log("otel.metric.overflow");
+    // One point for each of the 6,000 streams would take 1.4 MB.
+    assert!(bridge.own_metric(&["queue_size"]) < Some(600_000.));
+    scene.backend.always(Answer::Accept);
+    scene.backend.wait_for_total(INPUT, 60_007.);
+}

@@ -5,6 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use genai_bridge::commands::demo::{Dialect, Simulation};
+use genai_bridge::state::{Changes, Coverage, MemoryStore, RunDescription, Table};
+use redb::ReadableTable;
 
 use crate::running::tokens;
 use crate::support::names::*;
@@ -22,8 +24,12 @@ impl Scene {
     }
 
     fn command(&self) -> Command {
+        self.command_for(&self.engine, "engine")
+    }
+
+    fn command_for(&self, engine: &Engine, instance: &str) -> Command {
         let target =
-            format!("targets: [{{ url: '{}', resource: {{ service.instance.id: engine }} }}]", self.engine.url());
+            format!("targets: [{{ url: '{}', resource: {{ service.instance.id: {instance} }} }}]", engine.url());
         // Small batches leave at once, so that kills fall on every step of a delivery.
         let settings = self
             .folder
@@ -47,6 +53,26 @@ impl Scene {
 
     fn store(&self) -> String {
         self.folder.path("state/state.redb")
+    }
+
+    fn install(&self, fixture: &str) {
+        fs::create_dir_all(self.folder.path("state")).unwrap();
+        let compressed = fs::File::open(in_project(&format!("tests/fixtures/{fixture}.redb.zst"))).unwrap();
+        fs::write(self.store(), zstd::decode_all(compressed).unwrap()).unwrap();
+    }
+
+    /// Changes the first record of a table.
+    fn damage<K: redb::Key + 'static>(&self, table: &str, damage: impl Fn(&mut Vec<u8>)) {
+        let writing = redb::Database::open(self.store()).unwrap().begin_write().unwrap();
+        let mut table = writing.open_table(redb::TableDefinition::<K, &[u8]>::new(table)).unwrap();
+        let (key, mut record) = {
+            let (key, record) = table.first().unwrap().unwrap();
+            (K::as_bytes(&key.value()).as_ref().to_vec(), record.value().to_vec())
+        };
+        damage(&mut record);
+        table.insert(K::from_bytes(&key), &*record).unwrap();
+        drop(table);
+        writing.commit().unwrap();
     }
 
     fn kept_files(&self) -> Vec<Vec<u8>> {
@@ -171,12 +197,204 @@ fn a_store_of_a_newer_format_is_left_alone() {
 #[test]
 fn a_store_of_format_version_1_opens_whole() {
     let scene = Scene::new(tokens(1010));
-    fs::create_dir(scene.folder.path("state")).unwrap();
-    let compressed = fs::File::open(in_project("tests/fixtures/store-v1.redb.zst")).unwrap();
-    fs::write(scene.store(), zstd::decode_all(compressed).unwrap()).unwrap();
+    scene.install("store-v1");
     let bridge = scene.start();
     scene.backend.wait_for_total(INPUT, 10.);
     assert!(!bridge.log().contains("ERROR"));
+}
+
+/// A scene with a store of format 1, in which the instance `engine` has a baseline of 1,030 tokens. Deltas of 7 got no
+/// answer, in one request with an application's 2 orders. Deltas of 23, and 100 of the instance `other`, were not sent.
+fn scene_with_unsent_batches() -> Scene {
+    let scene = Scene::new(tokens(1040));
+    scene.install("store-v1-unsent");
+    scene
+}
+
+#[test]
+fn unsent_batches_of_format_version_1_arrive_and_those_in_doubt_unchanged() {
+    let scene = scene_with_unsent_batches();
+    let bridge = scene.start();
+    scene.backend.wait_for_total(INPUT, 140.);
+    scene.backend.wait_for_total("app.orders", 2.);
+    let batches: Vec<_> = scene.backend.batches().iter().map(|received| received.books()).collect();
+    assert_eq!((batches[0].total(INPUT), batches[0].total("app.orders")), (Some(7.), None));
+    let in_doubt = batches[0].streams.values().flatten();
+    assert!(in_doubt.map(|point| point.time / 1_000_000_000).all(|second| second.abs_diff(1_799_076_905) <= 1));
+    assert!(!bridge.log().contains("ERROR"));
+}
+
+#[test]
+fn a_kill_during_the_migration_loses_nothing() {
+    for milliseconds in (0..60).step_by(4) {
+        let scene = scene_with_unsent_batches();
+        scene.backend.always(Answer::status(503));
+        let killed = Process::start(&mut scene.command());
+        std::thread::sleep(Duration::from_millis(milliseconds));
+        drop(killed);
+        scene.backend.always(Answer::Accept);
+        let bridge = scene.start();
+        scene.backend.wait_for_total(INPUT, 140.);
+        assert!(!bridge.log().contains("ERROR"));
+    }
+}
+
+#[test]
+fn one_bad_record_of_format_version_1_costs_that_record() {
+    let cut_short = |record: &mut Vec<u8>| record.truncate(record.len() - 3);
+    // The tables' first records are the ledger of `engine`, the batch in doubt, and the list of what was sent.
+    for (table, total) in [("ledgers", 131.), ("parcels", 134.), ("meta", 141.)] {
+        let scene = scene_with_unsent_batches();
+        match table {
+            "parcels" => scene.damage::<u64>(table, cut_short),
+            _ => scene.damage::<&str>(table, cut_short),
+        }
+        let bridge = scene.start();
+        bridge.wait_for_log("damaged");
+        scene.engine.show(tokens(1041));
+        scene.backend.wait_for_total(INPUT, total);
+        assert!(scene.kept_files().is_empty());
+    }
+}
+
+#[test]
+fn one_bad_record_costs_that_record() {
+    let flip_a_bit = |record: &mut Vec<u8>| record[12] ^= 1;
+    for (table, total) in [("ledgers", 131.), ("batches", 134.), ("meta", 141.)] {
+        let scene = scene_with_unsent_batches();
+        scene.backend.always(Answer::status(503));
+        scene.engine.show(tokens(1030));
+        let migrating = scene.start();
+        wait_until("a commit", || scene.backend.received().len() >= 3);
+        drop(migrating);
+        match table {
+            "batches" => scene.damage::<(bool, u64)>(table, flip_a_bit),
+            _ => scene.damage::<&str>(table, flip_a_bit),
+        }
+        scene.backend.always(Answer::Accept);
+        scene.engine.show(tokens(1040));
+        let bridge = scene.start();
+        bridge.wait_for_log("damaged");
+        scene.engine.show(tokens(1041));
+        scene.backend.wait_for_total(INPUT, total);
+        assert!(scene.kept_files().is_empty());
+    }
+}
+
+fn wait_until_billed(backend: &Backend, truth: f64) {
+    wait_until("the total", || backend.books().billed(INPUT) >= truth);
+    assert_eq!(backend.books().billed(INPUT), truth);
+}
+
+/// A run that finds the state folder by default.
+fn run_by_default(scene: &Scene, engine: &Engine, backend: &Backend, temporality: &str) -> Process {
+    let mut command = run_bridge(&[&engine.url(), "--endpoint", &backend.url("grpc"), "--temporality", temporality]);
+    let bridge = Process::start(command.env("XDG_STATE_HOME", scene.folder.path("state")));
+    engine.wait_until_seen();
+    bridge
+}
+
+#[test]
+fn delta_then_cumulative_then_delta_again_counts_nothing_twice() {
+    for has_default_folder in [true, false] {
+        let scene = Scene::new(tokens(1_000_000));
+        let mut truth = 0;
+        for (temporality, steps) in [("delta", 1), ("cumulative", 10), ("delta", 1)] {
+            let mut bridge = if has_default_folder {
+                run_by_default(&scene, &scene.engine, &scene.backend, temporality)
+            } else {
+                Process::start(scene.command().args(["--temporality", temporality]))
+            };
+            scene.engine.wait_until_seen();
+            for _ in 0..steps {
+                truth += if temporality == "delta" { 1000 } else { 50_100 };
+                scene.engine.show_and_wait(tokens(1_000_000 + truth));
+            }
+            wait_until_billed(&scene.backend, truth as f64);
+            bridge.stop();
+            assert_eq!(bridge.log().contains("are void"), truth == 503_000);
+        }
+        assert_eq!(scene.backend.books().billed(INPUT), 503_000.);
+    }
+}
+
+#[test]
+fn a_cumulative_run_voids_only_the_baselines_of_its_own_targets() {
+    let scene = Scene::new(tokens(1000));
+    scene.count_seven();
+    let other = Engine::showing(tokens(5));
+    let mut bridge = Process::start(scene.command_for(&other, "other").args(["--temporality", "cumulative"]));
+    other.wait_until_seen();
+    bridge.stop();
+
+    scene.engine.show(tokens(1020));
+    let _bridge = scene.start();
+    wait_until_billed(&scene.backend, 20.);
+}
+
+#[test]
+fn bridges_for_two_backends_run_side_by_side_with_the_default_folder() {
+    let scene = Scene::new(tokens(1000));
+    let other_backend = Backend::start();
+    let mut delta = run_by_default(&scene, &scene.engine, &scene.backend, "delta");
+    let cumulative = [(); 2].map(|()| run_by_default(&scene, &scene.engine, &other_backend, "cumulative"));
+    for bridge in &cumulative {
+        bridge.wait_for_log("scraping 1 target");
+    }
+    scene.engine.show(tokens(1007));
+    scene.backend.wait_for_total(INPUT, 7.);
+    delta.stop();
+
+    scene.engine.show(tokens(1020));
+    let _delta = run_by_default(&scene, &scene.engine, &scene.backend, "delta");
+    scene.backend.wait_for_total(INPUT, 20.);
+}
+
+#[test]
+fn a_cumulative_run_makes_no_state_folder() {
+    let scene = Scene::new(tokens(1000));
+    let _bridge = run_by_default(&scene, &scene.engine, &scene.backend, "cumulative");
+    assert!(!fs::exists(scene.folder.path("state")).unwrap());
+}
+
+#[test]
+fn a_target_that_was_removed_comes_back_with_new_baselines() {
+    let scene = Scene::new(tokens(1000));
+    scene.count_seven();
+    let other = Engine::showing(tokens(5));
+    let mut bridge = Process::start(&mut scene.command_for(&other, "other"));
+    other.wait_until_seen();
+    bridge.stop();
+
+    // Whoever had the target meanwhile has exported this.
+    scene.engine.show(tokens(1500));
+    let _bridge = scene.start();
+    scene.engine.show(tokens(1503));
+    scene.backend.wait_for_total(INPUT, 10.);
+}
+
+#[test]
+fn the_last_runs_time_is_given_only_if_no_other_run_can_have_counted_a_later_pod() {
+    let watching = |pod_sources| RunDescription { pod_sources, ..RunDescription::default() };
+    let after_a_run = |pod_sources, ledger: Option<Vec<u8>>| {
+        let mut store = MemoryStore::new().unwrap();
+        assert_eq!(store.open(&watching(pod_sources)).unwrap().last_run, None);
+        let records = [((Table::Ledgers, "pod".to_owned()), ledger)].into_iter().collect();
+        store.commit(Changes { records, time: 77, ..Changes::default() }).unwrap();
+        store
+    };
+    assert_eq!(after_a_run(Some(1), None).open(&watching(Some(1))).unwrap().last_run, Some(77));
+    assert_eq!(after_a_run(Some(1), None).open(&watching(Some(2))).unwrap().last_run, None);
+    assert_eq!(after_a_run(None, None).open(&watching(None)).unwrap().last_run, None);
+
+    let mut counted_past = after_a_run(Some(1), None);
+    counted_past.mark_counted(&Coverage::default());
+    for mut store in [counted_past, after_a_run(Some(1), Some(vec![255]))] {
+        // The second start is after a kill, with no commit in between.
+        for _ in 0..2 {
+            assert_eq!(store.open(&watching(Some(1))).unwrap().last_run, None);
+        }
+    }
 }
 
 #[test]
