@@ -17,7 +17,7 @@ use super::receive::receiver_config;
 use super::sources::{Origin, Sources, first};
 use super::targets::{TargetDefaults, targets};
 use crate::input::discovery::{Allocator, Source, Target};
-use crate::input::receive::ReceiverConfig;
+use crate::input::receive::{ReceiverConfig, ReceiverTranslation};
 use crate::input::scrape::Limits;
 use crate::output::Destination;
 use crate::pipeline::ledger::ExportOptions;
@@ -69,6 +69,16 @@ impl Translation {
         let preset = Preset::chosen(&None, &file.export, &mut sources);
         let translation = Self::resolve(flags, &file, preset.as_ref(), &mut sources);
         Mistakes::check(sources.mistakes).map(|()| translation)
+    }
+
+    pub fn for_receiver(&self) -> ReceiverTranslation {
+        ReceiverTranslation {
+            catalog: self.catalog.clone(),
+            options: self.options.clone(),
+            style: self.style,
+            profile: self.defaults.profile.clone(),
+            resource: self.defaults.attributes().collect(),
+        }
     }
 
     fn resolve(flags: &TranslationFlags, file: &ConfigFile, preset: Option<&Preset>, sources: &mut Sources) -> Self {

@@ -8,7 +8,8 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use crate::input::discovery::Survey;
-use crate::input::receive::HealthObserver;
+use crate::input::receive::{HealthObserver, SenderHealth};
+use crate::pipeline::ledger::Doubt;
 use crate::pipeline::{Notice, Recorded};
 use crate::support::log::Repeats;
 use crate::support::sync::locked;
@@ -77,18 +78,33 @@ impl HealthRegistry {
 }
 
 impl HealthObserver for HealthRegistry {
-    fn scraped(&self, instance: &str, outcome: Result<(Recorded, Option<String>), String>) {
-        let introduction = || TargetHealth { name: instance.to_owned(), ..TargetHealth::default() };
-        locked(&self.targets).entry(instance.into()).or_insert_with(introduction);
-        self.note(instance, Duration::ZERO, outcome.map_err(|error| ("failed", error)));
-    }
-
-    fn left(&self, instance: &str) {
-        locked(&self.targets).remove(instance);
+    fn observe(&self, name: &str, news: SenderHealth) {
+        let mut targets = locked(&self.targets);
+        let introduction = || TargetHealth { name: name.to_owned(), ..TargetHealth::default() };
+        let health = targets.entry(name.into()).or_insert_with(introduction);
+        let outcome = match news {
+            SenderHealth::Scraped(recorded, engine) => Ok((recorded, engine)),
+            SenderHealth::Failed(error) => Err(("failed", error)),
+            SenderHealth::LeftOut(readings, doubt) => return health.note_left_out(name, readings, doubt),
+            SenderHealth::Forgotten => {
+                targets.remove(name);
+                return;
+            }
+        };
+        drop(targets);
+        self.note(name, Duration::ZERO, outcome);
     }
 }
 
 impl TargetHealth {
+    fn note_left_out(&mut self, id: &str, readings: u64, doubt: Doubt) {
+        let notice = Notice::ReadingsLeftOut(doubt);
+        self.complain(id, notice.kind(), &notice);
+        self.left_out += readings;
+        self.notices.retain(|shown| shown.kind() != notice.kind());
+        self.notices.push(notice);
+    }
+
     fn complain(&mut self, id: &str, kind: &'static str, trouble: &dyn std::fmt::Display) {
         if self.repeats.is_news(kind) {
             warn!("{}: {}", self.label(id), printable(&trouble.to_string()));

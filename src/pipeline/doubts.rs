@@ -17,9 +17,14 @@ impl RecentDoubts {
         self.unreported += outcome.left_out;
         // A stop has a notice of its own.
         if let Some(doubt) = outcome.doubt.filter(|_| !outcome.load_balancer) {
-            self.latest = Some(doubt);
-            self.scrapes_left = SCRAPES_SHOWN;
+            self.show(doubt);
         }
+    }
+
+    /// Gives the next scrapes a notice, without counting a reading.
+    pub fn show(&mut self, doubt: Doubt) {
+        self.latest = Some(doubt);
+        self.scrapes_left = SCRAPES_SHOWN;
     }
 
     /// For a good scrape: how many were left out since the last, and the reason to show.

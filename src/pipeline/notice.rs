@@ -13,6 +13,7 @@ pub enum Notice {
     LoadBalancer,
     ReadingsLeftOut(Doubt),
     DuplicateTarget(String),
+    SharedInstanceId,
     NeedsRole,
     DroppedLines(Dropped),
     InvalidSeries(u64),
@@ -29,6 +30,7 @@ impl Notice {
             Self::LoadBalancer => "load_balancer",
             Self::ReadingsLeftOut(_) => "readings_left_out",
             Self::DuplicateTarget(_) => "duplicate_target",
+            Self::SharedInstanceId => "shared_instance_id",
             Self::NeedsRole => "needs_role",
             Self::DroppedLines(_) => "dropped_lines",
             Self::InvalidSeries(_) => "invalid_series",
@@ -69,6 +71,10 @@ impl fmt::Display for Notice {
                     "it is the same server as {other}, and is exported only under that name; remove one of the two"
                 )
             }
+            Self::SharedInstanceId => f.write_str(
+                "several servers have this service.instance.id, and Prometheus would mix their totals up; give each \
+                 its own, or add `k8s.pod.name` or `host.name` to their resources",
+            ),
             Self::NeedsRole => f.write_str(
                 "the server counts KV transfers but has no role, so a disaggregated request may count twice; \
                  set the target's `role` to prefill or decode",

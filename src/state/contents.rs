@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::records::{BatchKey, BatchRecord, LedgerRecord};
-use crate::input::receive::SenderState;
+use super::records::{BatchKey, BatchRecord, LedgerRecord, SenderRecord};
 use crate::support::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +40,7 @@ pub struct OutboxContents {
 #[derive(Default)]
 pub struct Contents {
     pub ledgers: HashMap<String, LedgerRecord>,
-    pub senders: Vec<SenderState>,
+    pub senders: Vec<SenderRecord>,
     pub outbox: OutboxContents,
     /// The wall time of the earlier run's last commit, if no run can have counted a pod that started after it.
     pub last_run: Option<Nanos>,

@@ -14,7 +14,7 @@ const V1_HEAD_KEY: &str = "head";
 /// Gives the number of batches that could not be read.
 pub(super) fn migrate_from_v1(transaction: &WriteTransaction) -> Result<usize, Fault> {
     migrate_records(transaction, LEDGERS, |old| Some(encode(&decode::<v1::ledger::LedgerV1>(old)?.migrate())))?;
-    migrate_records(transaction, SENDERS, |old| Some(old.to_vec()))?;
+    migrate_records(transaction, SENDERS, |old| Some(encode(&decode::<v1::sender::SenderV1>(old)?.migrate())))?;
 
     let mut requests = Vec::new();
     for row in transaction.open_table(V1_BATCHES)?.iter()? {

@@ -16,7 +16,6 @@ use super::layout::{
 use super::markers::Voided;
 use super::migration::migrate_from_v1;
 use super::records::{BatchKey, BatchRecord, RunRecord};
-use crate::input::receive::SenderState;
 use crate::support::text::excerpt;
 
 const CACHE_BYTES: usize = 2 << 20;
@@ -66,8 +65,7 @@ impl Tables {
         let ledgers = load_records(&transaction, LEDGERS, |key| voided.has_server(key), decode)?;
         // Senders that no receiver listens to take their points elsewhere.
         let senders_are_void = voided.has_all() || !description.has_receiver;
-        let senders =
-            load_records(&transaction, SENDERS, |_| senders_are_void, |bytes| SenderState::restore(bytes).ok())?;
+        let senders = load_records(&transaction, SENDERS, |_| senders_are_void, decode)?;
         let batches = load_batches(&transaction, &mut unreadable_batches)?;
         let mut run = read_run(&transaction)?;
         if ledgers.unreadable > 0 || !voided.is_empty() || run.pod_sources != description.pod_sources {

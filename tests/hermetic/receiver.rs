@@ -1,6 +1,14 @@
 //! The OTLP receiver, fed as a Collector's Prometheus receiver and batch processor would feed it.
 
+mod limits;
+mod order;
+mod resources;
+mod rig;
+
+use std::io::Write;
+use std::net::TcpStream;
 use std::process::Command;
+use std::time::Duration;
 
 use genai_bridge::commands::demo::{Dialect, Simulation};
 use genai_bridge::pipeline::plan::{Options, Passthrough};
@@ -11,7 +19,9 @@ use prost::Message;
 use crate::rig::{Rig, SECOND, fixture};
 use crate::running::tokens;
 use crate::support::names::*;
-use crate::support::{Answer, Authority, Backend, Folder, Process, client, free_address, run_bridge, send, wait_until};
+use crate::support::{
+    Answer, Authority, Backend, Folder, Process, client, free_address, in_project, run_bridge, send, wait_until,
+};
 
 /// A page's families as they are, without start times, and with the scraper's own series.
 fn scraped(instance: &str, page: &str, turn: u64, added: u64) -> Vec<FlatPoint> {
@@ -82,10 +92,11 @@ impl Scene {
     }
 
     fn request(&self, body: Vec<u8>) -> reqwest::RequestBuilder {
-        client()
-            .post(format!("http://{}/v1/metrics", self.address))
-            .header("content-type", "application/x-protobuf")
-            .body(body)
+        self.request_as("application/x-protobuf", body)
+    }
+
+    fn request_as(&self, kind: &str, body: Vec<u8>) -> reqwest::RequestBuilder {
+        client().post(format!("http://{}/v1/metrics", self.address)).header("content-type", kind).body(body)
     }
 
     #[track_caller]
@@ -154,9 +165,11 @@ fn pieces_that_never_came_or_come_late_make_no_spike() {
     let (early, late) = without_output(scraped("a", &page(9015), 3, 0));
     scene.post(&early);
     scene.post(&scraped("a", &page(9016), 4, 0));
+    // The page on which a large count appears is held until three more bear it out.
+    scene.post(&scraped("a", &page(9016), 5, 0));
     scene.backend.wait_for_total(INPUT, 16.);
     scene.post(&late);
-    scene.post(&scraped("a", &page(9020), 5, 0));
+    scene.post(&scraped("a", &page(9020), 6, 0));
     scene.backend.wait_for_total(INPUT, 20.);
     scene.backend.wait_for_total(OUTPUT, 10.);
 }
@@ -258,9 +271,7 @@ fn bad_requests_are_refused_for_good() {
     let _bridge = started(&mut scene.command("cumulative", "max_request: 100kB"));
     let status = |request| send(request).unwrap().0;
     let bomb = zstd::encode_all(&vec![0; 1 << 20][..], 1).unwrap();
-    let typed = |kind, body: &'static str| {
-        client().post(format!("http://{}/v1/metrics", scene.address)).header("content-type", kind).body(body)
-    };
+    let typed = |kind, body: &str| scene.request_as(kind, body.into());
     assert_eq!(status(scene.request(bomb).header("content-encoding", "zstd")), 413);
     assert_eq!(status(scene.request(vec![0; 100_100])), 413);
     assert_eq!(status(scene.request(vec![0xff; 10])), 400);
@@ -302,4 +313,85 @@ fn every_protocol_with_tls_and_a_token() {
     strangers.iter().for_each(|stranger| drop(stranger.wait_for_log("send the receiver's token")));
     scene.backend.wait_for_total(INPUT, 15.);
     assert!(!bridge.log().contains("hunter2"));
+}
+
+#[test]
+fn wrong_stamps_and_late_retries_reach_the_backend_with_their_true_totals() {
+    for temporality in ["delta", "cumulative"] {
+        let scene = Scene::new();
+        let _bridge = scene.start(temporality);
+        let to_present = ((genai_bridge::support::time::now() - rig::time_of(20)) / SECOND) as i64;
+        let post = |instance, turn, count, error: i64| {
+            let scraped = rig::scrape(turn, count).with("service.instance.id", instance).off_by(to_present + error);
+            assert_eq!(send(scene.request(scraped.whole())).unwrap().0, 200);
+        };
+        for turn in 0..=12 {
+            let count = rig::MILLION + 100 * turn;
+            post("once ahead", turn, count, if turn == 3 { rig::DAY } else { 0 });
+            post("ahead", turn, count, rig::DAY);
+            post("behind", turn, count, -rig::DAY);
+        }
+        post("restarted", 0, rig::MILLION, 0);
+        for turn in 11..=14 {
+            post("restarted", turn, 100 * (turn - 10), 0);
+        }
+        let wait_for_billed = |instance, truth| {
+            let billed = || scene.backend.books().billed_of(INPUT, &[("service.instance.id", instance)]);
+            wait_until(instance, || billed() >= truth);
+            assert_eq!(billed(), truth, "{instance}");
+        };
+        wait_for_billed("restarted", 400.);
+        for turn in [4, 10, 7] {
+            post("restarted", turn, rig::MILLION + 1_000 * turn, 0);
+        }
+        wait_for_billed("restarted", 10_400.);
+        for instance in ["once ahead", "ahead", "behind"] {
+            wait_for_billed(instance, 1_200.);
+        }
+        scene.backend.books().assert_sound();
+    }
+}
+
+#[test]
+fn a_sender_that_is_refused_for_longer_than_idle_is_not_forgotten() {
+    let scene = Scene::new();
+    let _bridge = started(&mut scene.command("delta", "idle: 1s, max_request: 10kB"));
+    let status =
+        |turn, count| send(scene.request(nest(scraped("a", &tokens(count), turn, 0)).encode_to_vec())).unwrap().0;
+    assert_eq!(status(1, 1_000_000), 200);
+
+    // Bodies that never end take all the room for requests.
+    let stall = |_| {
+        let mut stream = TcpStream::connect(&scene.address).unwrap();
+        let head = "POST /v1/metrics HTTP/1.1\r\ncontent-type: application/json\r\ncontent-length: 10001\r\n\r\n";
+        stream.write_all(&[head.as_bytes(), &[b' '; 10_000]].concat()).unwrap();
+        stream
+    };
+    let stalled = [(); 4].map(stall);
+    wait_until("a refusal", || status(1, 1_000_000) == 503);
+    std::thread::sleep(Duration::from_secs(8));
+    drop(stalled);
+    wait_until("room", || status(10, 1_000_900) == 200);
+    scene.backend.wait_for_total(INPUT, 900.);
+}
+
+/// See `tests/fixtures/README.md` for what the store holds.
+#[test]
+fn senders_in_a_store_of_format_1_carry_on() {
+    let scene = Scene::new();
+    let compressed = std::fs::File::open(in_project("tests/fixtures/store-v1-senders.redb.zst")).unwrap();
+    scene.folder.write("state.redb", zstd::decode_all(compressed).unwrap());
+    let _bridge = started(scene.command("delta", "").args(["--state-dir", &scene.folder.path("")]));
+    let post = |body| assert_eq!(send(scene.request(body)).unwrap().0, 200);
+    let scraped = |turn, count| rig::scrape(turn, rig::MILLION + count).started(rig::time_of(0) - 7 * 86_400 * SECOND);
+
+    let [_, output_tokens, rest] = scraped(2, 300).pieces();
+    post(output_tokens);
+    post(rest);
+    scene.backend.wait_for_total(INPUT, 300.);
+    post(scraped(0, 0).whole());
+    post(scraped(3, 700).whole());
+    scene.backend.wait_for_total("node_forks_total", 5.);
+    scene.backend.wait_for_total(INPUT, 700.);
+    scene.backend.wait_for_total(OUTPUT, 700.);
 }

@@ -53,15 +53,11 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
     });
 
     let intake = match settings.receiver.clone() {
-        Some(terms) => {
-            let intake = Arc::new(Intake::new(
-                &settings.translation,
-                terms.idle,
-                stored.senders,
-                delivery.clone(),
-                registry.clone(),
-            ));
-            tokio::spawn(Listener::bind(terms).await?.serve(intake.clone()));
+        Some(config) => {
+            let translation = settings.translation.for_receiver();
+            let intake = Intake::start(translation, config.idle, stored.senders, delivery.clone(), registry.clone())?;
+            let intake = Arc::new(intake);
+            tokio::spawn(Listener::bind(config).await?.serve(intake.clone()));
             Some(intake)
         }
         None => None,
@@ -88,30 +84,34 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
             }
         };
         tokio::select! {
-            _ = &mut stop => break,
-            () = keep_scraping => {}
-            inventory = discovery.next() => {
-                *locked(&registry.survey) = discovery.survey();
-                fleet.set_targets(inventory, earliest_scrape.max(Instant::now()));
-            }
-            _ = own_metrics.tick() => telemetry.export(),
-            Some(new) = async { Some(reloader.as_mut()?.next().await) } => {
-                if let Some(mut new) = applicable(new, &settings) {
-                    announce(&new);
-                    storage::reconfigure(&settings, &new, &delivery).await;
-                    fleet.reconfigure(&new.translation);
-                    intake.iter().for_each(|intake| intake.reconfigure(&new.translation));
-                    discovery.reconfigure(&mut new);
-                    delivery.set_destination(new.destination);
-                }
-            }
-            ended = &mut sender => anyhow::bail!("the exporter stopped unexpectedly: {ended:?}"),
+                    _ = &mut stop => break,
+                    () = keep_scraping => {}
+                    inventory = discovery.next() => {
+                        *locked(&registry.survey) = discovery.survey();
+                        fleet.set_targets(inventory, earliest_scrape.max(Instant::now()));
+                    }
+                    _ = own_metrics.tick() => telemetry.export(),
+                    Some(new) = async { Some(reloader.as_mut()?.next().await) } => {
+                        if let Some(mut new) = applicable(new, &settings) {
+                            announce(&new);
+                            storage::reconfigure(&settings, &new, &delivery).await;
+                            fleet.reconfigure(&new.translation);
+                            if let Some(intake) = &intake {
+         intake.reconfigure(new.translation.for_receiver());
         }
+                            discovery.reconfigure(&mut new);
+                            delivery.set_destination(new.destination);
+                        }
+                    }
+                    ended = &mut sender => anyhow::bail!("the exporter stopped unexpectedly: {ended:?}"),
+                }
     }
 
     registry.ready.store(false, Ordering::Relaxed);
     drop(fleet);
-    intake.inspect(|intake| intake.close());
+    if let Some(intake) = &intake {
+        intake.close().await;
+    }
     telemetry.export();
     delivery.close();
     let flushed = timeout(FLUSH_TIME, &mut sender).await.is_ok();

@@ -1,155 +1,188 @@
-//! All senders: sorts each request's resources to them, closes their scrapes, and hands the points on.
+//! Drives the [`Receiver`] on a thread of its own, so that no request can stall scraping or a shutdown.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
-use foldhash::HashMap;
-use prost::Message;
-use tokio::sync::Notify;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tracing::warn;
 
-use super::station::{HealthObserver, ReceiverContext, SenderState};
-use super::wire::Refusal;
-use crate::config::Translation;
-use crate::output::Delivery;
-use crate::state::StoreStatus;
-use crate::support::otlp::{Envelope, proto};
-use crate::support::sync::locked;
-use crate::support::time::{self, Nanos, nanos};
+use super::receiver::Receiver;
+use super::refusal::Refusal;
+use super::translator::{ReceiverTime, ReceiverTranslation};
+use super::updates::SenderHealth;
+use crate::output::{Delivery, Sink};
+use crate::state::records::SenderRecord;
+use crate::state::{StoreStatus, Table, encode};
+use crate::support::time::{self, Nanos, SECOND, nanos};
 
-/// Past either, senders are asked to come back later.
-const MAX_OPEN_BYTES: usize = 128 << 20;
-const MAX_SENDERS: usize = 100_000;
+/// How long a shutdown waits for the request that is being worked on.
+const CLOSE_TIME: Duration = Duration::from_secs(2);
+/// A thread that wakes so much too late was suspended.
+const OVERSLEEP: Nanos = SECOND;
 
-struct State {
-    workshop: ReceiverContext,
-    /// By the hash of their resource attributes.
-    stations: HashMap<u64, Box<SenderState>>,
-    /// When each next needs a look: to close a scrape, or to expire.
-    agenda: BTreeSet<(Nanos, u64)>,
-    open_bytes: usize,
-    closed: bool,
+/// Is told how each engine behind the receiver fares.
+pub trait HealthObserver: Send + Sync {
+    fn observe(&self, name: &str, health: SenderHealth);
+}
+
+/// Gives a request as protobuf. Decompressing and parsing it take time too.
+type Unpack = Box<dyn FnOnce() -> Result<Bytes, Refusal> + Send>;
+
+enum Job {
+    Accept(Unpack, oneshot::Sender<Result<(), Refusal>>),
+    NoteRefusal,
+    Reconfigure(Box<ReceiverTranslation>),
+    Close(oneshot::Sender<()>),
 }
 
 pub struct Intake {
-    state: Mutex<State>,
+    jobs: mpsc::Sender<Job>,
     delivery: Arc<Delivery>,
-    idle: Nanos,
-    agenda_changed: Notify,
+    is_closing: Arc<AtomicBool>,
 }
 
 impl Intake {
-    pub fn new(
-        translation: &Translation,
+    pub fn start(
+        translation: ReceiverTranslation,
         idle: Duration,
-        stored: Vec<SenderState>,
+        stored: Vec<SenderRecord>,
         delivery: Arc<Delivery>,
-        witness: Arc<dyn HealthObserver>,
-    ) -> Self {
-        let workshop = ReceiverContext::new(translation, delivery.clone(), witness);
-        let mut state =
-            State { workshop, stations: HashMap::default(), agenda: BTreeSet::new(), open_bytes: 0, closed: false };
-        for mut station in stored {
-            let key = station.key();
-            station.resume(time::now(), &state.workshop);
-            state.stations.insert(key, station.into());
-            state.attend(key, nanos(idle), |_, _| {});
-        }
-        Self { state: state.into(), delivery, idle: nanos(idle), agenda_changed: Notify::new() }
+        observer: Arc<dyn HealthObserver>,
+    ) -> std::io::Result<Self> {
+        let (jobs, queue) = mpsc::channel();
+        let stored = delivery.has_store().then_some(stored);
+        let receiver = Receiver::new(translation, idle, stored, time_now(&delivery));
+        let is_closing = Arc::new(AtomicBool::new(false));
+        let worker = Worker { receiver, delivery: delivery.clone(), observer, is_closing: is_closing.clone() };
+        std::thread::Builder::new().name("receiver".into()).spawn(move || worker.run(queue))?;
+        Ok(Self { jobs, delivery, is_closing })
     }
 
     /// Every ledger carries on.
-    pub fn reconfigure(&self, translation: &Translation) {
-        let State { workshop, stations, .. } = &mut *locked(&self.state);
-        workshop.reconfigure(translation);
-        stations.values_mut().for_each(|station| station.start_over(workshop));
+    pub fn reconfigure(&self, translation: ReceiverTranslation) {
+        self.send(Job::Reconfigure(translation.into()));
+    }
+
+    /// Takes no more, and hands on the scrapes that no later run will complete.
+    pub async fn close(&self) {
+        self.is_closing.store(true, Ordering::Relaxed);
+        let (done, wait) = oneshot::channel();
+        self.send(Job::Close(done));
+        if timeout(CLOSE_TIME, wait).await.is_err() {
+            warn!("stopping while the receiver works on a request; its sender will repeat it");
+        }
     }
 
     /// Succeeds once the request's points are held, and stored if there is a store.
-    pub(super) async fn accept(&self, request: Bytes) -> Result<(), Refusal> {
+    pub(super) async fn accept(&self, unpack: Unpack) -> Result<(), Refusal> {
         if self.delivery.is_congested() {
-            return Err(Refusal::Busy("the export queue is full"));
+            return self.refuse("the export queue is full");
         }
-        self.take(request)?;
-        self.agenda_changed.notify_one();
-        (self.delivery.commit().await == StoreStatus::Current)
-            .then_some(())
-            .ok_or(Refusal::Busy("the store cannot be written"))
-    }
-
-    /// Closes the scrapes that have waited long enough, and forgets idle senders.
-    pub(super) async fn keep_time(&self) {
-        loop {
-            let next = self.attend_to_those_due();
-            let wait = next.map_or(Duration::MAX, |next| Duration::from_nanos(next.saturating_sub(time::now())));
-            let _ = timeout(wait, self.agenda_changed.notified()).await;
-        }
-    }
-
-    /// Takes no more. Stored scrapes stay open, for the pieces that their senders will bring to the next run.
-    pub fn close(&self) {
-        let State { workshop, stations, closed, .. } = &mut *locked(&self.state);
-        *closed = true;
-        if !self.delivery.has_store() {
-            stations.values_mut().for_each(|station| station.work(Nanos::MAX, workshop));
-        }
-    }
-
-    /// A part that fails leaves the earlier ones taken; they are known when the request comes again.
-    fn take(&self, request: Bytes) -> Result<(), Refusal> {
-        let malformed = |error: prost::DecodeError| Refusal::Malformed(error.to_string());
-        let (state, now) = (&mut *locked(&self.state), time::now());
-        if state.closed {
-            return Err(Refusal::Busy("the bridge is shutting down"));
-        }
-        if state.open_bytes > MAX_OPEN_BYTES {
-            return Err(Refusal::Busy("too many scrapes are waiting for their remaining pieces"));
-        }
-        for piece in Envelope::decode(request).map_err(malformed)?.resources {
-            let decoded = proto::ResourceMetrics::decode(piece.clone()).map_err(malformed)?;
-            let resource = decoded.resource.clone().unwrap_or_default();
-            let key = SenderState::key_of(&resource);
-            if !state.stations.contains_key(&key) {
-                if state.stations.len() >= MAX_SENDERS {
-                    return Err(Refusal::Busy("there are too many senders"));
-                }
-                state.stations.insert(key, SenderState::new(&resource, &state.workshop).into());
-            }
-            state.attend(key, self.idle, |station, workshop| station.take(piece, decoded, now, workshop));
+        let (reply, answer) = oneshot::channel();
+        self.send(Job::Accept(unpack, reply));
+        answer.await.unwrap_or(Err(Refusal::Malformed("the receiver failed on it; please report this".into())))?;
+        if self.delivery.commit().await != StoreStatus::Current {
+            return self.refuse("the store cannot be written");
         }
         Ok(())
     }
 
-    fn attend_to_those_due(&self) -> Option<Nanos> {
-        let (state, now) = (&mut *locked(&self.state), time::now());
-        let senders = state.stations.len();
-        while let Some((_, key)) = state.agenda.first().copied().filter(|(due, _)| *due <= now) {
-            if state.stations.get(&key).is_some_and(|station| station.sender.due().is_some()) {
-                state.attend(key, self.idle, |station, workshop| station.work(now, workshop));
-            } else {
-                state.agenda.pop_first();
-                state.stations.remove(&key).into_iter().for_each(|station| station.leave(now, &mut state.workshop));
-            }
+    /// For a request that did not get as far as [`Self::accept`].
+    pub(super) fn note_refusal(&self, refusal: &Refusal) {
+        if matches!(refusal, Refusal::Busy(_)) {
+            self.send(Job::NoteRefusal);
         }
-        if state.stations.len() < senders {
-            state.workshop.sweep();
-        }
-        state.agenda.first().map(|(due, _)| *due)
+    }
+
+    fn refuse(&self, why: &'static str) -> Result<(), Refusal> {
+        self.send(Job::NoteRefusal);
+        Err(Refusal::Busy(why))
+    }
+
+    fn send(&self, job: Job) {
+        // The thread ends only when this end of the channel is dropped.
+        let _ = self.jobs.send(job);
     }
 }
 
-impl State {
-    /// Does `job`, and keeps the agenda and the count of bytes in step with the station.
-    fn attend(&mut self, key: u64, idle: Nanos, job: impl FnOnce(&mut SenderState, &mut ReceiverContext)) {
-        let Some(station) = self.stations.get_mut(&key) else { return };
-        let due = |station: &SenderState| station.sender.due().unwrap_or(station.heard.saturating_add(idle));
-        if self.agenda.remove(&(due(station), key)) {
-            self.open_bytes -= station.sender.open_bytes().min(self.open_bytes);
+struct Worker {
+    receiver: Receiver,
+    delivery: Arc<Delivery>,
+    observer: Arc<dyn HealthObserver>,
+    is_closing: Arc<AtomicBool>,
+}
+
+impl Worker {
+    fn run(mut self, queue: mpsc::Receiver<Job>) {
+        loop {
+            let asleep_since = time::monotonic();
+            let due = self.receiver.next_due().unwrap_or(Nanos::MAX).max(asleep_since);
+            let job = match queue.recv_timeout(Duration::from_nanos(due - asleep_since)) {
+                Ok(job) => Some(job),
+                Err(mpsc::RecvTimeoutError::Timeout) => None,
+                Err(mpsc::RecvTimeoutError::Disconnected) => return,
+            };
+            let awake_since = time::monotonic();
+            if awake_since > due.saturating_add(OVERSLEEP) {
+                self.receiver.note_suspension(asleep_since, awake_since);
+            }
+            // A fault in one request must not end the receiver for all senders.
+            let _ = catch_unwind(AssertUnwindSafe(|| self.work(job)));
         }
-        job(station, &mut self.workshop);
-        self.open_bytes += station.sender.open_bytes();
-        self.agenda.insert((due(station), key));
+    }
+
+    fn work(&mut self, job: Option<Job>) {
+        let now = time_now(&self.delivery);
+        match job {
+            Some(Job::Accept(unpack, reply)) if !reply.is_closed() => {
+                let outcome = if self.is_closing.load(Ordering::Relaxed) {
+                    Err(Refusal::Busy("the bridge is shutting down"))
+                } else {
+                    unpack().and_then(|request| self.receiver.accept(request, now))
+                };
+                self.hand_on();
+                // A sender that has gone away will repeat the request.
+                let _ = reply.send(outcome);
+            }
+            // Its sender has given up waiting for its turn.
+            Some(Job::Accept(..) | Job::NoteRefusal) => self.receiver.note_refusal(now.monotonic),
+            Some(Job::Reconfigure(translation)) => self.receiver.reconfigure(*translation),
+            Some(Job::Close(done)) => {
+                self.receiver.close(now);
+                self.hand_on();
+                let _ = done.send(());
+            }
+            None => {}
+        }
+        self.receiver.attend(now);
+        self.hand_on();
+    }
+
+    fn hand_on(&mut self) {
+        let output = self.receiver.take_output();
+        for (name, health) in output.health {
+            self.observer.observe(&name, health);
+        }
+        for update in output.updates {
+            let bytes = update.record.as_ref().map(encode);
+            let record = self.delivery.has_store().then_some(((Table::Senders, update.key), bytes));
+            self.delivery.queue(&update.instance, update.exports, record);
+            if update.ends_instance {
+                self.delivery.forget(&update.instance);
+            }
+        }
+    }
+}
+
+fn time_now(delivery: &Delivery) -> ReceiverTime {
+    ReceiverTime {
+        monotonic: time::monotonic(),
+        wall: delivery.wall_time(),
+        not_before: delivery.not_before(),
+        resolution: nanos(delivery.resolution()),
     }
 }

@@ -1,18 +1,38 @@
 //! Takes OTLP from a Collector that does the scraping.
 //!
-//! A scrape may arrive in pieces, mixed with other targets', out of order, or twice. The pieces are put together again
-//! into a page, which then goes the way of any scraped page. Resources that are no engines are forwarded as they came.
+//! A scrape may arrive in pieces, mixed with other targets', out of order, twice, or with a wrong timestamp. The pieces
+//! are put together again into a page, and the pages of one server are put in the order of scraping. From there they go
+//! the way of any scraped page. Resources that are no engines are forwarded as they came.
+//!
+//! The [`Receiver`] does all this without I/O or a clock. The [`Intake`] drives it, and the [`Listener`] is its port.
 
+mod agenda;
+mod assembler;
+mod comparison;
+mod history;
 mod intake;
-mod partial;
+mod late;
+mod limits;
+mod listener;
+mod matching;
+mod receiver;
+mod refusal;
 mod render;
+mod request;
+mod resource;
+mod scrape;
 mod sender;
-mod server;
-mod station;
+mod server_state;
+mod timeline;
 mod tls;
+mod translator;
+mod updates;
 mod wire;
 
-pub use intake::Intake;
-pub use server::{Listener, ReceiverConfig};
-pub use station::{HealthObserver, SenderState};
+pub use intake::{HealthObserver, Intake};
+pub use listener::{Listener, ReceiverConfig};
+pub use receiver::Receiver;
+pub use refusal::Refusal;
 pub use tls::ServerTls;
+pub use translator::{ReceiverTime, ReceiverTranslation};
+pub use updates::{ReceiverOutput, SenderHealth, SenderUpdate};

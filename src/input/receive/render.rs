@@ -2,12 +2,41 @@
 
 use std::borrow::Cow;
 
-use super::partial::Class;
+use prost::Message;
+
+use super::comparison::SeriesReading;
+use super::scrape::SeriesClass;
 use crate::pipeline::page::{Wanted, canonical};
-use crate::pipeline::plan::unit_word;
+use crate::pipeline::plan::{Plan, unit_word};
 use crate::support::otlp::common::{AnyValue, KeyValue, any_value};
 use crate::support::otlp::{AnyPoint, FlatPoint, Nature, Value};
-use crate::support::time::Nanos;
+use crate::support::time::{self, Nanos};
+
+/// About what a line takes besides its name and labels.
+const LINE_OVERHEAD: usize = 32;
+
+/// Whether the point can be written as lines of a page.
+pub(super) fn fits_a_page(flat: &FlatPoint) -> bool {
+    flat.nature() != Nature::Delta && !matches!(flat.point, AnyPoint::Exponential(_))
+}
+
+/// About how long the point's lines and its family's declaration are.
+pub(super) fn estimated_bytes(flat: &FlatPoint) -> usize {
+    let metric = &flat.metric;
+    let labels: usize = flat.point.attributes().iter().map(Message::encoded_len).sum();
+    let line = metric.name.len() + labels + LINE_OVERHEAD;
+    let declaration = metric.name.len() + metric.description.len() + metric.unit.len();
+    line * sample_count(&flat.point) as usize + declaration
+}
+
+/// What a series with this value and start time says of its process.
+pub(super) fn reading(name: &str, class: SeriesClass, value: f64, start: Option<Nanos>) -> Option<SeriesReading> {
+    if class == SeriesClass::Count {
+        return (value.is_finite() && value >= 0.0).then_some(SeriesReading { count: value, start });
+    }
+    let is_a_start = class == SeriesClass::Created || name == Plan::PROCESS_START;
+    is_a_start.then(|| SeriesReading { count: 0.0, start: time::from_seconds(value) })
+}
 
 /// Declares the point's family, with its help and unit if `describe`. Gives its name on the page.
 pub(super) fn family<'a>(
@@ -15,16 +44,16 @@ pub(super) fn family<'a>(
     named: &Wanted,
     describe: bool,
     out: &mut String,
-) -> (Cow<'a, str>, Class) {
+) -> (Cow<'a, str>, SeriesClass) {
     let metric = &flat.metric;
     // A scraper may have trimmed the unit off the name.
     let with_unit = unit_word(&metric.unit).map(|word| format!("{}_{word}", metric.name));
     let name = with_unit.filter(|name| named.includes(&canonical(name))).map_or(Cow::from(&metric.name), Cow::from);
     let (kind, class) = match (&flat.point, flat.nature()) {
-        (AnyPoint::Histogram(_), _) => ("histogram", Class::Count),
-        (AnyPoint::Summary(_), _) => ("summary", Class::Count),
-        (_, Nature::Cumulative) => ("counter", Class::Count),
-        _ => ("gauge", if name.ends_with("_created") { Class::Created } else { Class::Level }),
+        (AnyPoint::Histogram(_), _) => ("histogram", SeriesClass::Count),
+        (AnyPoint::Summary(_), _) => ("summary", SeriesClass::Count),
+        (_, Nature::Cumulative) => ("counter", SeriesClass::Count),
+        _ => ("gauge", if name.ends_with("_created") { SeriesClass::Created } else { SeriesClass::Gauge }),
     };
     metadata("TYPE", &name, kind, out);
     if describe {
@@ -64,6 +93,7 @@ pub(super) fn labels(attributes: &[KeyValue], out: &mut String) {
     }
 }
 
+/// The start time, if there is one, is the last line.
 pub(super) fn samples(name: &str, labels: &str, point: &AnyPoint, start: Option<Nanos>, out: &mut String) {
     let mut sample = |name: &str, suffix: &str, bound: Option<(&str, f64)>, value: f64| {
         out.push_str("{\"");
@@ -90,18 +120,21 @@ pub(super) fn samples(name: &str, labels: &str, point: &AnyPoint, start: Option<
             }
         }
         AnyPoint::Summary(summary) => {
-            summary
-                .quantile_values
-                .iter()
-                .for_each(|each| sample(name, "", Some((",quantile=\"", each.quantile)), each.value));
+            for each in &summary.quantile_values {
+                sample(name, "", Some((",quantile=\"", each.quantile)), each.value);
+            }
         }
         AnyPoint::Number(_) | AnyPoint::Exponential(_) => {}
     }
     let is_number = matches!(point, AnyPoint::Number(_));
     sample(name, if is_number { "" } else { "_count" }, None, point.value());
-    point.sum().inspect(|sum| sample(name, "_sum", None, *sum));
-    let base = name.strip_suffix("_total").filter(|_| is_number).unwrap_or(name);
-    start.inspect(|start| sample(base, "_created", None, (start / 1_000) as f64 / 1e6));
+    if let Some(sum) = point.sum() {
+        sample(name, "_sum", None, sum);
+    }
+    if let Some(start) = start {
+        let base = name.strip_suffix("_total").filter(|_| is_number).unwrap_or(name);
+        sample(base, "_created", None, (start / 1_000) as f64 / 1e6);
+    }
 }
 
 /// How many lines the point had on its page, not counting `_created`.
@@ -111,7 +144,8 @@ pub(super) fn sample_count(point: &AnyPoint) -> u64 {
         AnyPoint::Summary(summary) => summary.quantile_values.len(),
         AnyPoint::Number(_) | AnyPoint::Exponential(_) => return 1,
     };
-    parts as u64 + 1 + u64::from(point.sum().is_some())
+    let count_and_sum = if point.sum().is_some() { 2 } else { 1 };
+    parts as u64 + count_and_sum
 }
 
 fn number(value: f64, out: &mut String) {

@@ -1,198 +1,152 @@
-//! One resource that sends to us: puts its scrapes together and says when each is as whole as it will get.
-//!
-//! Closing a scrape early never gives a wrong total. Counts are cumulative, so a series that comes late is only
-//! missing from one page; and a series counts as newly born only on evidence that no piece was missed.
+//! One set of resource attributes that sends to the receiver: its open scrapes, and its server if it has one.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use prost::Message;
 
-use serde::{Deserialize, Serialize};
-
-use super::partial::{Class, Entry, Partial};
-use super::render;
-use crate::pipeline::Export;
-use crate::pipeline::page::{Wanted, canonical};
-use crate::pipeline::plan::stable_id;
-use crate::support::otlp::{AnyPoint, FlatPoint, Nature};
+use super::assembler::Assembler;
+use super::render::fits_a_page;
+use super::request::Piece;
+use super::resource::SenderResource;
+use super::scrape::{ClosedScrape, has_counts};
+use super::server_state::ServerState;
+use super::translator::{ReceiverTime, Translator};
+use crate::pipeline::{Export, TargetIdentity};
+use crate::state::records::{SenderKindRecord, SenderRecord};
 use crate::support::time::{Nanos, SECOND};
 
-/// How long a scrape stays open after its latest piece: if it has all that the one before had, if there is no
-/// telling, and if it is known to lack something. A batch processor may hold the rest back for its timeout.
-const WAIT_IF_LIKELY_WHOLE: Nanos = SECOND;
-const WAIT_IF_UNSURE: Nanos = 4 * SECOND;
-const WAIT_IF_LACKING: Nanos = 15 * SECOND;
+/// How long a scrape waits for earlier ones that may be on their way: the first of a sender, and one that shows a restart
+/// after a gap. A Collector's first retry comes after about five seconds, and at most seven and a half.
+const WAIT_BEFORE_FIRST: Nanos = 5 * SECOND;
+const WAIT_BEFORE_RESTART: Nanos = 8 * SECOND;
 
-const REMEMBERED_PIECES: usize = 512;
-const REMEMBERED_STARTS: usize = 4096;
-/// A series that no scrape has had for so long is forgotten.
-const SERIES_MEMORY: Nanos = 600 * SECOND;
-
-#[derive(Serialize, Deserialize)]
-struct Known {
-    /// Of the last scrape that had it.
-    time: Nanos,
-    class: Class,
-    /// A level's lines.
-    text: Box<str>,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SenderKind {
+    /// No scrape with samples has been closed yet.
+    Undecided,
+    NoEngine,
+    /// What was once an engine stays one.
+    Engine,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+/// Whose server the last scrape was found to be from.
+#[derive(Clone, Copy)]
+pub(super) struct LastMatch {
+    /// The key of the sender that has the server. `None` if the scrape was left out in doubt.
+    pub owner: Option<u64>,
+    pub stamp: Nanos,
+}
+
 pub(super) struct Sender {
-    /// `None` until a scrape with some samples is closed.
-    pub is_engine: Option<bool>,
-    open: BTreeMap<Nanos, Partial>,
-    known: BTreeMap<u64, Known>,
-    /// The time of the latest scrape that was closed.
-    closed: Nanos,
-    /// Whether its samples have ever added up to the scraper's count; they do not behind a filter.
-    has_added_up: bool,
-    /// Hashes, to know a piece that is sent again.
-    recent: VecDeque<u64>,
-    /// Starts that equalled their point's time: they only say when the scraper first saw the series.
-    false_starts: BTreeSet<Nanos>,
-}
-
-pub(super) struct Closed {
-    /// `None` for a late piece with nothing to add.
-    pub time: Option<Nanos>,
-    /// `None` for a failed scrape.
-    pub page: Option<String>,
-    pub is_whole: bool,
-    pub has_samples: bool,
-    /// A series that is new to us may be an old one whose earlier points never came.
-    pub may_have_missed: bool,
-    pub originals: Vec<Export>,
-}
-
-/// Whether the point can be written as lines of a page.
-pub(super) fn fits_a_page(flat: &FlatPoint) -> bool {
-    flat.nature() != Nature::Delta && !matches!(flat.point, AnyPoint::Exponential(_))
+    pub resource: SenderResource,
+    pub identity: TargetIdentity,
+    pub kind: SenderKind,
+    pub has_engine_names: bool,
+    pub assembler: Assembler,
+    /// Stays without counts while its scrapes go to the server of another sender, whose attributes are like its own.
+    pub server: ServerState,
+    pub last_match: Option<LastMatch>,
+    /// Kept if it was taken for another sender's server, until the second scrape shows whether it was.
+    pub first_scrape: Option<Box<ClosedScrape>>,
+    /// Its server has moved on to a sender with other attributes.
+    pub has_handed_over: bool,
+    /// The name under which its engine is shown, once it is.
+    pub shown_as: Option<String>,
+    /// Handed on together with the state that they leave behind.
+    pub outgoing: Vec<Export>,
 }
 
 impl Sender {
-    /// False for a piece that came before.
-    pub fn is_new(&mut self, piece: &[u8]) -> bool {
-        let hash = stable_id([piece]);
-        if self.recent.contains(&hash) {
-            return false;
+    pub fn new(resource: Resource, server: ServerState, translator: &Translator) -> Self {
+        let resource = SenderResource::new(resource);
+        Self {
+            identity: resource.identity(&translator.settings),
+            resource,
+            kind: SenderKind::Undecided,
+            has_engine_names: false,
+            assembler: Assembler::default(),
+            server,
+            last_match: None,
+            first_scrape: None,
+            has_handed_over: false,
+            shown_as: None,
+            outgoing: Vec::new(),
         }
-        self.recent.truncate(REMEMBERED_PIECES - 1);
-        self.recent.push_front(hash);
-        true
     }
 
-    /// `named` are the families that mappings name, and `wanted` those to write out.
-    pub fn add(&mut self, points: &[FlatPoint], named: &Wanted, wanted: &Wanted, now: Nanos) {
-        let (mut labels, mut text) = (String::with_capacity(512), String::with_capacity(8192));
-        let metrics = points.chunk_by(|a, b| std::sync::Arc::ptr_eq(&a.metric, &b.metric));
-        for points in metrics.filter(|points| fits_a_page(&points[0])) {
-            text.clear();
-            let (name, class) = render::family(&points[0], named, matches!(wanted, Wanted::All), &mut text);
-            let (declared, is_wanted) = (text.len(), wanted.includes(canonical(&name).trim_end_matches("_created")));
-            for FlatPoint { point, .. } in points {
-                let start = self.true_start(point).filter(|_| class == Class::Count);
-                let (value, samples) = (point.has_value().then(|| point.value()), render::sample_count(point));
-                let partial = self.open.entry(point.time()).or_default();
-                partial.arrived = now;
-                partial.count(&name, value, samples, start.is_some());
-                if is_wanted {
-                    labels.clear();
-                    text.truncate(declared);
-                    render::labels(point.attributes(), &mut labels);
-                    value.inspect(|_| render::samples(&name, &labels, point, start, &mut text));
-                    let entry =
-                        Entry { class: value.map_or(Class::Ended, |_| class), text: text.as_str().into(), samples };
-                    partial.entries.insert(stable_id([&*name, &labels]), entry);
-                } else if class != Class::Created && value.is_some() {
-                    let declaration = || Entry { class: Class::Level, text: text.as_str().into(), samples: 0 };
-                    partial.entries.entry(stable_id([&*name])).or_insert_with(declaration);
-                }
+    pub fn reconfigure(&mut self, translator: &Translator) {
+        self.identity = self.resource.identity(&translator.settings);
+        self.server.start_over();
+    }
+
+    pub fn take(&mut self, piece: &Piece, translator: &Translator, now: ReceiverTime) {
+        if !self.assembler.is_new(piece) {
+            return;
+        }
+        self.has_engine_names |= piece.has_engine_names;
+        let mut original = None;
+        match self.kind {
+            SenderKind::Engine if translator.passes_through() => {
+                let is_left_over = |flat: &&_| !piece.is_scraped || !fits_a_page(flat);
+                let others = piece.points.iter().filter(is_left_over).cloned().collect();
+                self.outgoing.extend(Export::of(others).map(Export::forwarded));
             }
+            SenderKind::Engine => {}
+            SenderKind::Undecided if piece.is_scraped => original = Some(piece.to_export()),
+            SenderKind::NoEngine if piece.is_scraped && piece.has_engine_names => original = Some(piece.to_export()),
+            _ => self.outgoing.push(piece.to_export()),
+        }
+        if piece.is_scraped {
+            self.assembler.add(piece, original, &self.server.history, translator, now);
         }
     }
 
-    /// Keeps a request until the scrape of its oldest point is closed.
-    pub fn hold(&mut self, original: Export, now: Nanos) {
-        let partial = self.open.entry(original.oldest).or_default();
-        partial.originals.push(original);
-        partial.arrived = now;
+    /// When the oldest open scrape has waited long enough for its own pieces.
+    pub fn pieces_due(&self) -> Option<Nanos> {
+        self.assembler.due(self.kind == SenderKind::Undecided)
     }
 
-    pub fn postpone(&mut self, now: Nanos) {
-        self.open.values_mut().for_each(|partial| partial.arrived = now);
-    }
-
-    pub fn open_bytes(&self) -> usize {
-        self.open.values().map(Partial::bytes).sum()
-    }
-
-    /// When the oldest open scrape is to be closed.
+    /// When it has also waited long enough for earlier scrapes. Those can still be counted later, but not on the server's
+    /// own streams, and not by a later run of the bridge that has no store.
     pub fn due(&self) -> Option<Nanos> {
-        let (time, partial) = self.open.first_key_value()?;
-        let is_first = self.is_engine.is_none();
-        let wait = if partial.adds_up() {
-            0
-        } else if *time <= self.closed || (!is_first && !self.has_added_up && self.has_all_known(partial)) {
-            WAIT_IF_LIKELY_WHOLE
-        } else if self.open.len() > 1 || (is_first && partial.report.samples.is_none()) {
-            WAIT_IF_UNSURE
+        let scrape = self.assembler.oldest()?;
+        let shows_restart = || self.server.history.progress_to(&scrape.series).seems_restarted();
+        let is_newest = self.server.last_stamp().is_none_or(|last| last < scrape.stamp);
+        let wait = if self.kind == SenderKind::Undecided && self.has_engine_names && has_counts(&scrape.series) {
+            WAIT_BEFORE_FIRST
+        } else if is_newest && self.assembler.may_lack_a_scrape_before(scrape.stamp) && shows_restart() {
+            WAIT_BEFORE_RESTART
         } else {
-            WAIT_IF_LACKING
+            0
         };
-        Some(partial.arrived + wait)
+        Some(self.pieces_due()?.max(scrape.arrival.monotonic.saturating_add(wait)))
     }
 
-    pub fn close_oldest(&mut self) -> Option<Closed> {
-        let (time, mut partial) = self.open.pop_first()?;
-        // What is older than a series' last point would look like a reset.
-        partial.entries.retain(|id, _| self.known.get(id).is_none_or(|known| known.time < time));
-        let (is_late, adds_up) = (time <= self.closed, partial.adds_up());
-        let is_whole = !is_late && (adds_up || self.has_all_known(&partial));
-        let unknown =
-            partial.entries.iter().filter(|(id, entry)| entry.class == Class::Count && !self.known.contains_key(id));
-        let unknown_samples: u64 = unknown.map(|(_, entry)| entry.samples).sum();
-        let may_have_missed = is_late || partial.report.added.map_or(!is_whole, |added| unknown_samples > added);
-        let (originals, has_samples) = (std::mem::take(&mut partial.originals), partial.samples > 0);
-        let has_counts = partial.entries.values().any(|entry| entry.class == Class::Count);
-        if is_late && !has_counts {
-            return Some(Closed { time: None, page: None, is_whole, has_samples, may_have_missed, originals });
+    pub fn to_record(&self) -> SenderRecord {
+        SenderRecord {
+            resource: self.resource.proto.encode_to_vec(),
+            kind: match self.kind {
+                SenderKind::Undecided => SenderKindRecord::Undecided,
+                SenderKind::NoEngine => SenderKindRecord::NoEngine,
+                SenderKind::Engine => SenderKindRecord::Engine,
+            },
+            has_engine_names: self.has_engine_names,
+            assembler: self.assembler.to_record(),
+            server: self.server.to_record(),
         }
-
-        let page = (!partial.has_failed()).then(|| self.page(&partial, is_whole));
-        for (id, Entry { class, text, .. }) in partial.entries {
-            self.known
-                .insert(id, Known { time, class, text: if class == Class::Level { text } else { Box::default() } });
-        }
-        if page.is_none() {
-            self.known.values_mut().for_each(|known| known.class = Class::Ended);
-        }
-        self.has_added_up |= adds_up && page.is_some();
-        self.closed = self.closed.max(time);
-        self.known.retain(|_, known| known.time.saturating_add(SERIES_MEMORY) > time);
-        Some(Closed { time: Some(time), page, is_whole, has_samples, may_have_missed, originals })
     }
 
-    /// A scrape that lacks a piece keeps the gauges of the one before: a sum over some of the ranks would be wrong.
-    fn page(&self, partial: &Partial, is_whole: bool) -> String {
-        let is_used =
-            |entry: &&Entry| entry.class != Class::Ended && !(entry.class == Class::Created && partial.has_starts());
-        let fresh = partial.entries.values().filter(is_used).map(|entry| &*entry.text);
-        let lasts = |(id, known): &(&u64, &Known)| {
-            !is_whole && known.class == Class::Level && known.time >= self.closed && !partial.entries.contains_key(id)
-        };
-        fresh.chain(self.known.iter().filter(lasts).map(|(_, known)| &*known.text)).collect::<Vec<_>>().concat()
-    }
-
-    fn has_all_known(&self, partial: &Partial) -> bool {
-        let mut live = self.known.iter().filter(|(_, known)| known.time == self.closed && known.class != Class::Ended);
-        live.all(|(id, _)| partial.entries.contains_key(id))
-    }
-
-    /// Taking a false start for a true one would count a whole history again whenever the scraper restarts.
-    fn true_start(&mut self, point: &AnyPoint) -> Option<Nanos> {
-        let start = Some(point.start()).filter(|start| *start != 0)?;
-        if start >= point.time() && self.false_starts.insert(start) && self.false_starts.len() > REMEMBERED_STARTS {
-            self.false_starts.pop_first();
-        }
-        (!self.false_starts.contains(&start)).then_some(start)
+    /// `None` if its resource cannot be decoded.
+    pub fn from_record(record: SenderRecord, translator: &Translator, now: ReceiverTime) -> Option<Self> {
+        let resource = Resource::decode(record.resource.as_slice()).ok()?;
+        Some(Self {
+            kind: match record.kind {
+                SenderKindRecord::Undecided => SenderKind::Undecided,
+                SenderKindRecord::NoEngine => SenderKind::NoEngine,
+                SenderKindRecord::Engine => SenderKind::Engine,
+            },
+            has_engine_names: record.has_engine_names,
+            assembler: Assembler::from_record(record.assembler, now),
+            ..Self::new(resource, ServerState::from_record(record.server), translator)
+        })
     }
 }

@@ -9,6 +9,8 @@ use http_body_util::{BodyExt, Full};
 use prost::Message;
 use tonic::Code;
 
+use super::limits::check_json;
+use super::refusal::Refusal;
 use crate::output::{Compression, GRPC_HEADER};
 use crate::support::otlp::Request;
 use crate::support::yaml::Size;
@@ -20,30 +22,13 @@ pub(super) enum Wire {
     Json,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
-    #[error("send the receiver's token as `authorization: Bearer ...`")]
-    Unauthorised,
-    #[error("only OTLP metrics are taken, over gRPC or as a POST to /v1/metrics")]
-    NotMetrics,
-    #[error("send application/x-protobuf or application/json, plain or with gzip or zstd")]
-    Unsupported,
-    #[error("the request is larger than receive.max_request ({0}); send smaller batches or raise it")]
-    TooLarge(Size),
-    #[error("the request is not valid OTLP: {0}")]
-    Malformed(String),
-    /// The only one that the sender should try again.
-    #[error("{0}; try again")]
-    Busy(&'static str),
-}
-
 impl Refusal {
-    pub fn codes(&self) -> (StatusCode, Code) {
+    pub(super) fn codes(&self) -> (StatusCode, Code) {
         match self {
             Self::Unauthorised => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
             Self::NotMetrics => (StatusCode::NOT_FOUND, Code::Unimplemented),
             Self::Unsupported => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
-            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
+            Self::TooLarge(_) | Self::TooMany { .. } => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
             Self::Malformed(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
             Self::Busy(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
         }
@@ -78,6 +63,7 @@ impl Wire {
         if self != Self::Json {
             return Ok(plain);
         }
+        check_json(&plain)?;
         let request: Request = serde_json::from_slice(&plain).map_err(|error| Refusal::Malformed(error.to_string()))?;
         // The parser leaves out a metric's data, without a word, if it cannot read all of it.
         let mut metrics = request
@@ -108,7 +94,8 @@ impl Wire {
                 Self::Json => (content_type, "{}").into_response(),
             };
         };
-        let ((status, code), message) = (refusal.codes(), refusal.to_string());
+        let (status, code) = refusal.codes();
+        let message = refusal.to_string();
         let body = match self {
             Self::Grpc => return tonic::Status::new(code, message).into_http(),
             Self::Protobuf => tonic_types::Status { code: code as i32, message, details: Vec::new() }.encode_to_vec(),

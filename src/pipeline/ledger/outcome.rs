@@ -11,6 +11,8 @@ pub enum Doubt {
     UnknownPast,
     SeveralServers,
     SeriesGone,
+    OutOfOrder,
+    UnclearServer,
 }
 
 impl fmt::Display for Doubt {
@@ -24,6 +26,8 @@ impl fmt::Display for Doubt {
             Self::UnknownPast => "a series appeared with counts that may be old, and is counted on from there",
             Self::SeveralServers => "the address hides several servers",
             Self::SeriesGone => "an earlier run held back a page whose series are now gone",
+            Self::OutOfOrder => "a scrape came late or with a wrong timestamp, and cannot be set among the others",
+            Self::UnclearServer => "a scrape lacks the resource attributes that say which server it is from",
         })
     }
 }

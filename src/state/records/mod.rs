@@ -3,9 +3,10 @@
 //! These types are the format: postcard writes their fields in order, with no names, so any change to them needs a new
 //! format version and a migration. The live types convert to and from them, and may change freely.
 
-mod outbox;
-
-pub use outbox::{BatchKey, BatchRecord, RunRecord};
 mod ledger;
+mod outbox;
+mod sender;
 
 pub use ledger::*;
+pub use outbox::{BatchKey, BatchRecord, RunRecord};
+pub use sender::*;

@@ -21,8 +21,9 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::intake::Intake;
+use super::refusal::Refusal;
 use super::tls::ServerTls;
-use super::wire::{Refusal, Wire};
+use super::wire::Wire;
 use crate::output::{GRPC_HEADER, GRPC_METHOD};
 use crate::support::log::Repeats;
 use crate::support::net::Header;
@@ -48,32 +49,29 @@ pub struct ReceiverConfig {
 
 pub struct Listener {
     socket: TcpListener,
-    terms: ReceiverConfig,
+    config: ReceiverConfig,
 }
 
 struct Service {
-    terms: ReceiverConfig,
+    config: ReceiverConfig,
     intake: Arc<Intake>,
     room: Semaphore,
     repeats: Mutex<Repeats>,
 }
 
 impl Listener {
-    pub async fn bind(terms: ReceiverConfig) -> anyhow::Result<Self> {
-        let socket = TcpListener::bind(terms.address).await;
+    pub async fn bind(config: ReceiverConfig) -> anyhow::Result<Self> {
+        let socket = TcpListener::bind(config.address).await;
         let socket = socket
-            .with_context(|| format!("cannot receive on {}; choose another address with --receive", terms.address))?;
+            .with_context(|| format!("cannot receive on {}; choose another address with --receive", config.address))?;
         info!("receiving OTLP over gRPC and HTTP at {}", socket.local_addr()?);
-        Ok(Self { socket, terms })
+        Ok(Self { socket, config })
     }
 
     pub async fn serve(self, intake: Arc<Intake>) {
-        let room = Semaphore::new(self.terms.max_request.0.saturating_mul(LARGEST_AT_ONCE).min(Semaphore::MAX_PERMITS));
-        let service = Arc::new(Service { terms: self.terms, intake, room, repeats: Mutex::default() });
-        tokio::spawn({
-            let intake = service.intake.clone();
-            async move { intake.keep_time().await }
-        });
+        let room =
+            Semaphore::new(self.config.max_request.0.saturating_mul(LARGEST_AT_ONCE).min(Semaphore::MAX_PERMITS));
+        let service = Arc::new(Service { config: self.config, intake, room, repeats: Mutex::default() });
         loop {
             match self.socket.accept().await {
                 Ok((stream, peer)) => drop(tokio::spawn(service.clone().connection(stream, peer))),
@@ -89,7 +87,7 @@ impl Listener {
 impl Service {
     async fn connection(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
         let _ = stream.set_nodelay(true);
-        match self.terms.tls.as_ref().map(ServerTls::acceptor) {
+        match self.config.tls.as_ref().map(ServerTls::acceptor) {
             None => self.converse(stream, peer).await,
             Some(Err(problem)) => self.complain("certificate", &problem),
             Some(Ok(acceptor)) => match timeout(READ_TIME, acceptor.accept(stream)).await {
@@ -123,12 +121,14 @@ impl Service {
 
     async fn take(&self, request: Request<Incoming>, wire: Option<Wire>) -> Result<(), Refusal> {
         let (head, mut body) = request.into_parts();
-        self.authorise(&head.headers)?;
+        self.authorise(&head.headers).inspect_err(|refusal| self.intake.note_refusal(refusal))?;
         if head.method != Method::POST || ![GRPC_METHOD, "/v1/metrics"].contains(&head.uri.path()) {
             return Err(Refusal::NotMetrics);
         }
-        let (wire, limit) = (wire.ok_or(Refusal::Unsupported)?, self.terms.max_request);
-        let (mut bytes, mut permits) = (BytesMut::new(), Vec::new());
+        let wire = wire.ok_or(Refusal::Unsupported)?;
+        let limit = self.config.max_request;
+        let mut bytes = BytesMut::new();
+        let mut permits = Vec::new();
         let read = async {
             while let Some(frame) = body.frame().await {
                 let data = frame.map_err(|_| Refusal::Busy("the request was cut off"))?.into_data().unwrap_or_default();
@@ -141,12 +141,13 @@ impl Service {
             }
             Ok(())
         };
-        timeout(READ_TIME, read).await.unwrap_or(Err(Refusal::Busy("the request came too slowly")))?;
-        self.intake.accept(wire.unpack(&head.headers, bytes.freeze(), limit)?).await
+        let read = timeout(READ_TIME, read).await.unwrap_or(Err(Refusal::Busy("the request came too slowly")));
+        read.inspect_err(|refusal| self.intake.note_refusal(refusal))?;
+        self.intake.accept(Box::new(move || wire.unpack(&head.headers, bytes.freeze(), limit))).await
     }
 
     fn authorise(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let Some(header) = &self.terms.authorization else { return Ok(()) };
+        let Some(header) = &self.config.authorization else { return Ok(()) };
         let (_, token) = header.reveal().map_err(|_| Refusal::Busy("the receiver cannot read its token"))?;
         let given = headers.get(&header.name).and_then(|value| value.to_str().ok()?.split_once(' '));
         let is_right = |(scheme, given): (&str, &str)| {
