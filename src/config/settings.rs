@@ -137,7 +137,9 @@ impl Settings {
     ) -> (Option<Self>, Arc<Catalog>, Vec<Diagnostic>) {
         let (mut sources, mut file) = Sources::open(flags.translation.config.as_deref(), environment);
         if flags.scrape_only {
-            (file.export, file.state_dir, file.receive) = Default::default();
+            file.export = Default::default();
+            file.state_dir = None;
+            file.receive = Default::default();
         }
         let sources = &mut sources;
         let preset = Preset::chosen(&flags.export.vendor, &file.export, sources);

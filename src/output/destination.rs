@@ -1,4 +1,4 @@
-//! Where points go, and on what terms.
+//! Where points go, and the settings for sending them.
 
 use std::time::Duration;
 

@@ -4,8 +4,7 @@ use genai_bridge::commands::demo::Dialect;
 
 use crate::peers::{FileCollector, collector, written_books};
 use crate::support::names::*;
-use crate::support::{Engine, Folder, Process, free_address, run_bridge, wait_until};
-use crate::timed_engine::TimedEngine;
+use crate::support::{Engine, Folder, Process, TimedEngine, free_address, run_bridge, wait_until};
 
 /// Traffic, a restart of both engines, more traffic, and SIGTERM.
 fn true_totals_arrive(protocol: &str, compression: &str, temporality: &str) {

@@ -12,5 +12,4 @@ mod host_name;
 mod kubernetes;
 mod live_engines;
 mod prometheus;
-mod timed_engine;
 mod victoria_metrics;

@@ -11,8 +11,9 @@ use genai_bridge::support::time;
 use serde_json::json;
 
 use crate::peers::Prometheus;
-use crate::support::{Engine, Folder, Process, client, free_address, run_bridge, send, serve_at, wait_until};
-use crate::timed_engine::TimedEngine;
+use crate::support::{
+    Engine, Folder, Process, TimedEngine, client, free_address, run_bridge, send, serve_at, wait_until,
+};
 
 const INPUT_TOKENS: &str = "inference_usage_input_tokens_total";
 const OTLP_PATH: &str = "/api/v1/otlp/v1/metrics";

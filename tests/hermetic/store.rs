@@ -4,13 +4,15 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use genai_bridge::commands::demo::{Dialect, Simulation};
+use genai_bridge::commands::demo::Dialect;
 use genai_bridge::state::{Changes, Coverage, MemoryStore, RunDescription, Table};
 use redb::ReadableTable;
 
 use crate::running::tokens;
 use crate::support::names::*;
-use crate::support::{Answer, Backend, Engine, Folder, Process, finish, in_project, run_bridge, wait_until};
+use crate::support::{
+    Answer, Backend, Engine, Folder, Process, TimedEngine, finish, in_project, run_bridge, wait_until,
+};
 
 struct Scene {
     engine: Engine,
@@ -83,15 +85,18 @@ impl Scene {
 
 #[test]
 fn sixty_kills_at_random_moments_lose_nothing() {
-    let (mut random, mut simulation) = (fastrand::Rng::with_seed(4), Simulation::new(Dialect::Vllm, 4));
-    let scene = Scene::new(simulation.page());
-    let mut script = random.fork();
-    scene.backend.answer_with(move |_| match script.u8(0..12) {
-        0 => Answer::LoseReply,
-        1 => Answer::status(503),
-        2 => Answer::status(401),
-        _ => Answer::Accept,
-    });
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut engine = TimedEngine::new(Dialect::Vllm, 4);
+    let scene = Scene { engine: engine.server.clone(), backend: Backend::start(), folder: Folder::new() };
+    let fail_one_request_in = |count: u8, mut script: fastrand::Rng| {
+        scene.backend.answer_with(move |_| match script.u8(0..3 * count) {
+            0 => Answer::LoseReply,
+            1 => Answer::status(503),
+            2 => Answer::status(401),
+            _ => Answer::Accept,
+        });
+    };
+    fail_one_request_in(4, random.fork());
     let first = scene.start();
     wait_until("stored baselines", || scene.backend.books().total(INPUT).is_some());
     drop(first);
@@ -100,24 +105,26 @@ fn sixty_kills_at_random_moments_lose_nothing() {
         // Some are killed while they start, the others while they work.
         let bridge = if round % 5 == 0 { Process::start(&mut scene.command()) } else { scene.start() };
         for _ in 0..random.u8(1..8) {
-            simulation.serve(random.u64(1..5));
-            scene.engine.show(simulation.page());
+            engine.serve_unwatched(random.u64(1..5));
             std::thread::sleep(Duration::from_millis(random.u64(0..30)));
         }
         assert!(!bridge.log().contains("ERROR"), "{}", bridge.log());
         if round % 20 == 19 {
-            // The engine restarts too, while no bridge runs.
-            scene.backend.wait_for_total(FINISHED, simulation.truth.requests as f64);
-            scene.backend.wait_for_total(INPUT, simulation.truth.input_tokens as f64);
+            // The kills leave a backlog of hundreds of batches, and each failure costs a wait.
+            fail_one_request_in(40, random.fork());
+            scene.backend.wait_for_total(FINISHED, engine.truth().requests as f64);
+            scene.backend.wait_for_total(INPUT, engine.truth().input_tokens as f64);
             drop(bridge);
-            simulation.restart();
-            scene.engine.show(simulation.page());
+            fail_one_request_in(4, random.fork());
+            // The engine restarts too, while no bridge runs.
+            engine.restart_unwatched();
+            engine.serve_unwatched(0);
         }
     }
-    simulation.serve(3);
-    scene.engine.show(simulation.page());
+    engine.serve_unwatched(3);
+    fail_one_request_in(40, random.fork());
     let _bridge = scene.start();
-    let truth = simulation.truth;
+    let truth = engine.truth();
     for (name, total) in [
         (INPUT, truth.input_tokens),
         (OUTPUT, truth.output_tokens),

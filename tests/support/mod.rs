@@ -9,6 +9,7 @@ mod engine;
 pub mod names;
 mod process;
 mod script;
+mod timed_engine;
 mod tls;
 
 use std::net::{SocketAddr, TcpListener};
@@ -21,6 +22,7 @@ pub use books::{Books, Point, Stream};
 pub use engine::Engine;
 pub use process::{Finished, Process, bridge, finish, run_bridge};
 pub use script::{Reply, ScriptedEngine, serve_by_hand};
+pub use timed_engine::TimedEngine;
 pub use tls::Authority;
 
 /// Runs the fake servers, so that the tests themselves can block.

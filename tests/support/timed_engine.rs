@@ -5,7 +5,7 @@
 use genai_bridge::commands::demo::{Dialect, Simulation, Truth};
 use genai_bridge::support::time::{self, Nanos, SECOND};
 
-use crate::support::Engine;
+use super::Engine;
 
 pub struct TimedEngine {
     pub server: Engine,
@@ -25,13 +25,23 @@ impl TimedEngine {
 
     /// Returns once the bridge has seen the requests.
     pub fn serve(&mut self, requests: u64) {
+        self.serve_unwatched(requests);
+        self.server.wait_until_seen();
+    }
+
+    pub fn serve_unwatched(&mut self, requests: u64) {
         self.simulation.serve(requests);
-        self.server.show_and_wait(page(&self.simulation, self.started));
+        self.server.show(page(&self.simulation, self.started));
     }
 
     /// It stays down until it next serves.
     pub fn restart(&mut self) {
         self.server.go_down();
+        self.restart_unwatched();
+    }
+
+    /// The new process shows its page when it next serves.
+    pub fn restart_unwatched(&mut self) {
         self.simulation.restart();
         self.started = time::now();
     }
