@@ -1,6 +1,7 @@
 //! The example Collector configurations: a real Collector scrapes and sends through the bridge, or only takes its output.
 
 use std::net::SocketAddr;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::peers::{collector, written_books};
 use crate::support::names::*;
@@ -19,6 +20,27 @@ const PAGES: [&str; 8] = [
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(in_project(path)).unwrap()
+}
+
+/// The page with `value` on the lines whose names end in one of `suffixes`.
+fn with_values(page: &str, suffixes: &[&str], value: u64) -> String {
+    let rewrite = |line: &str| {
+        let name = line.split(['{', ' ']).next().unwrap();
+        match line.rsplit_once(' ') {
+            Some((series, _)) if suffixes.iter().any(|suffix| name.ends_with(suffix)) => format!("{series} {value}\n"),
+            _ => format!("{line}\n"),
+        }
+    };
+    page.lines().map(rewrite).collect()
+}
+
+fn before_any_request(page: &str) -> String {
+    with_values(page, &["_total", "_bucket", "_sum", "_count"], 0)
+}
+
+fn started_now(page: &str) -> String {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
+    with_values(page, &["_created", "process_start_time_seconds"], now.as_secs())
 }
 
 /// A Collector with an example's configuration, changed only as `edits` say, and the bridge that goes with it.
@@ -57,20 +79,29 @@ impl Layout {
         Self { folder, engines, _processes: [bridge, collector] }
     }
 
-    /// Empty pages, then the captures, then one server restarts and does its work again.
+    /// The servers before their first request, then the captures, then one server restarts and does its work again.
     fn books(&self) -> Books {
-        let page = |name: &str| read(&format!("tests/fixtures/pages/{name}.prom"));
+        let pages = PAGES.map(|name| read(&format!("tests/fixtures/pages/{name}.prom")));
         let seen = || {
             std::thread::scope(|scope| {
-                self.engines.iter().for_each(|engine| drop(scope.spawn(|| engine.wait_until_seen())))
+                for engine in &self.engines {
+                    scope.spawn(|| engine.wait_until_seen());
+                }
             })
         };
+        for (engine, page) in self.engines.iter().zip(&pages) {
+            engine.show(before_any_request(page));
+        }
         seen();
-        self.engines.iter().zip(PAGES).for_each(|(engine, name)| engine.show(page(name)));
+        seen();
+        for (engine, page) in self.engines.iter().zip(&pages) {
+            engine.show(page);
+        }
         seen();
         self.engines[0].go_down();
-        self.engines[0].show_and_wait(page("vllm-0.36.0-idle"));
-        self.engines[0].show_and_wait(page("vllm-0.36.0"));
+        let restarted = started_now(&pages[0]);
+        self.engines[0].show_and_wait(before_any_request(&restarted));
+        self.engines[0].show_and_wait(restarted);
 
         let books = || written_books(&self.folder.path("out.json"));
         wait_until("the last totals", || books().total(INPUT) >= Some(INPUT_TOKENS));
@@ -128,4 +159,15 @@ fn without_a_batch_processor_and_with_trimmed_suffixes() {
 #[test]
 fn with_a_batch_processor_that_splits_every_scrape() {
     the_hop_gives_what_scraping_directly_gives("delta", &[("4000", "37")]);
+}
+
+#[test]
+fn with_start_times_that_the_collector_makes_up() {
+    the_hop_gives_what_scraping_directly_gives(
+        "delta",
+        &[
+            ("processors:\n", "processors:\n  metric_start_time: { strategy: true_reset_point }\n"),
+            ("processors: [batch]", "processors: [metric_start_time, batch]"),
+        ],
+    );
 }
