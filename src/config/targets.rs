@@ -50,6 +50,7 @@ impl TargetDefaults {
         target.identity.resource.extend(self.attributes());
         if let Some(id) = self.resource.get(names::SERVICE_INSTANCE) {
             target.identity.id.clone_from(id);
+            target.has_chosen_id = true;
         }
         Ok(target)
     }

@@ -247,6 +247,7 @@ impl Fleet {
             // The other target has exported all that the server counted so far.
             member.state.ledger = Ledger::default();
             fetched.context.owned_since_start = false;
+            fetched.context.uncounted_after = None;
         }
         member.last_good = fetched.context.time;
         fetched.context.not_before = self.sink.not_before();

@@ -12,6 +12,7 @@ use crate::input::scrape::{Failure, Questions};
 use crate::pipeline::ledger::{Ledger, ScrapeContext};
 use crate::pipeline::mapping::Catalog;
 use crate::pipeline::page::Unreadable;
+use crate::pipeline::plan::stable_id;
 use crate::pipeline::{Scrape, TargetState};
 use crate::support::net::without_secrets;
 use crate::support::sync::locked;
@@ -44,22 +45,15 @@ pub(super) struct Member {
     pub last_good: Nanos,
     /// The last good scrape of its address as another target.
     pub predecessor_last_good: Nanos,
-    /// The start of a container that no earlier run of this bridge has counted, though this run did not see it start.
-    pub uncounted_container: Option<Nanos>,
+    /// No earlier run of this bridge has counted a container of this pod that started after this time.
+    pub uncounted_after: Option<Nanos>,
     /// It is given up as soon as its state is back.
     pub is_leaving: bool,
     /// Changes that its state has yet to hear of: new settings, and a new instance id.
     has_new_settings: bool,
-    new_id: Option<InstanceId>,
+    has_new_id: bool,
     /// 0 for the target's own path, else a position among those that the mappings suggest.
     other_path: usize,
-}
-
-/// Whether the backend knows an instance id from another server.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum InstanceId {
-    Fresh,
-    TakenOver,
 }
 
 impl Member {
@@ -76,10 +70,10 @@ impl Member {
             is_withheld: false,
             last_good: 0,
             predecessor_last_good: 0,
-            uncounted_container: None,
+            uncounted_after: None,
             is_leaving: false,
             has_new_settings: false,
-            new_id: None,
+            has_new_id: false,
             other_path: 0,
         }
     }
@@ -95,13 +89,14 @@ impl Member {
 
     /// For a scrape that ends now.
     pub fn context(&self) -> ScrapeContext {
-        let Target { container_start, owned_since_start, .. } = *self.target;
-        let is_uncounted = container_start.is_some() && container_start == self.uncounted_container;
+        let container_start = self.target.container_start;
         let was_scraped_as_another = container_start <= Some(self.predecessor_last_good);
         ScrapeContext {
             monotonic: Some(time::monotonic()),
             container_start,
-            owned_since_start: (owned_since_start || is_uncounted) && !was_scraped_as_another,
+            owned_since_start: self.target.owned_since_start && !was_scraped_as_another,
+            uncounted_after: self.uncounted_after.filter(|_| !was_scraped_as_another && self.target.is_exclusive),
+            server_epoch: self.target.has_chosen_id.then(|| stable_id([&*self.server])),
             ..ScrapeContext::at(time::now())
         }
     }
@@ -111,10 +106,8 @@ impl Member {
         self.has_new_settings = true;
     }
 
-    pub fn change_id(&mut self, id: InstanceId) {
-        if self.new_id != Some(InstanceId::TakenOver) {
-            self.new_id = Some(id);
-        }
+    pub fn note_new_id(&mut self) {
+        self.has_new_id = true;
     }
 
     /// Applies the changes since its last scrape. They wait until here, because its state may have been away.
@@ -123,8 +116,8 @@ impl Member {
             self.state.start_over();
             self.inquiry = Inquiry::default();
         }
-        if let Some(id) = self.new_id.take() {
-            self.state.ledger.change_instance_id(id == InstanceId::TakenOver);
+        if std::mem::take(&mut self.has_new_id) {
+            self.state.ledger.change_instance_id();
         }
     }
 
@@ -154,8 +147,7 @@ impl Member {
         let engine = scrape.plan.engine.as_ref()?;
         let ledger = &self.state.ledger;
         let has_restarted = || ledger.seems_restarted(&ledger.observe(&scrape.plan, &scrape.page, context));
-        // While counts wait for the model, the ledger has not heard of the restart, and would report it at every page.
-        if !self.inquiry.is_about(engine) || (!self.inquiry.awaits_model() && !self.is_withheld && has_restarted()) {
+        if !self.inquiry.is_about(engine) || has_restarted() {
             self.inquiry.begin(engine, &mut self.state);
         }
         self.inquiry.open_questions(|| Questions::about(catalog, &scrape.plan, &self.target.identity.profile))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use tracing::warn;
 
-use super::member::{InstanceId, Key, Member};
+use super::member::{Key, Member};
 use super::recent_addresses::RecentAddresses;
 use crate::health::HealthRegistry;
 use crate::input::discovery::Target;
@@ -76,25 +76,18 @@ impl Roster {
         }
         self.recent_addresses.sweep(time::monotonic());
 
-        let kind_of_id = |target: &Target| {
-            if freed_ids.contains(&target.identity.id) { InstanceId::TakenOver } else { InstanceId::Fresh }
-        };
         for (key, target) in changed {
             let Some(member) = self.members.get_mut(&key) else { continue };
             if member.id() != target.identity.id {
                 self.sink.forget(member.id());
-                member.change_id(kind_of_id(&target));
+                member.note_new_id();
             }
             member.target = target.into();
             member.is_leaving = false;
             member.start_over();
             member.introduce(&self.registry);
         }
-        let mut arrived = Vec::new();
-        for (server, target) in newcomers {
-            let id = kind_of_id(&target);
-            arrived.push(self.admit(server, target, id));
-        }
+        let arrived = newcomers.into_iter().map(|(server, target)| self.admit(server, target)).collect();
         Turnover { arrived, leaving }
     }
 
@@ -111,22 +104,18 @@ impl Roster {
         }
     }
 
-    fn admit(&mut self, server: Arc<str>, target: Target, id: InstanceId) -> Key {
+    fn admit(&mut self, server: Arc<str>, target: Target) -> Key {
         let record = self.take_stored(&server, &target).filter(|_| !target.shared);
-        let is_uncounted = match &record {
+        let uncounted_after = match &record {
+            None => self.stored.last_run,
             // The last run saw the container start, and stopped before it got a page from it.
-            Some(record) => record.tracker.is_owned && record.tracker.current.is_none(),
-            None => self.stored.last_run.is_some() && target.container_start > self.stored.last_run,
+            Some(record) => (record.tracker.is_owned && record.tracker.current.is_none()).then_some(0),
         };
-        let uncounted_container = target.container_start.filter(|_| is_uncounted && target.is_exclusive);
         let predecessor_last_good = self.recent_addresses.last_good_at(&target);
 
         let mut member = Member::new(server, target, record.map(Ledger::from_record).unwrap_or_default());
-        member.uncounted_container = uncounted_container;
+        member.uncounted_after = uncounted_after;
         member.predecessor_last_good = predecessor_last_good;
-        if id == InstanceId::TakenOver {
-            member.change_id(id);
-        }
         member.introduce(&self.registry);
         self.last_key += 1;
         self.members.insert(self.last_key, member.into());

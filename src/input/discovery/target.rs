@@ -31,6 +31,8 @@ pub struct Target {
     pub is_exclusive: bool,
     /// A pod is known by its instance id, which no setting changes, and not by its address, which others get later.
     pub is_pod: bool,
+    /// Its instance id comes from a setting, which may later be given to another address.
+    pub has_chosen_id: bool,
 }
 
 pub fn machine_name() -> String {
@@ -68,6 +70,7 @@ impl Target {
             shared: false,
             is_exclusive: false,
             is_pod: false,
+has_chosen_id: false,
         })
     }
 

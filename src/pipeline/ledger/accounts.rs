@@ -47,15 +47,18 @@ impl Ledger {
         let observation = Observation::new(plan, page, &counts, &context, tick.time);
         let mut outcome = Outcome { invalid_series: counts.invalid_series, ..Outcome::default() };
 
-        if !context.postpone_counts {
+        let is_owned = tick.time.owns_container(&context);
+        self.counts.server_epoch = context.server_epoch;
+        // A held page without a plan must wait for one that has counts.
+        let lacks_plan = plan.evidence.is_empty() && self.tracker.held.iter().any(HeldPage::awaits_plan);
+        if context.postpone_counts || lacks_plan {
+            counts.plan = None;
+            self.tracker.add(HeldPage { observation, counts }, is_owned);
+        } else {
             self.give_plan_to_held_pages(plan, &mut outcome);
-            self.tracker.add(HeldPage { observation, counts }, context.owned_since_start);
+            self.tracker.add(HeldPage { observation, counts }, is_owned);
             let released = self.tracker.release(Release::BorneOut, &mut outcome);
             self.enter(released, Some(page), &mut tick, &mut outcome, out);
-        } else if !self.tracker.has_seen_a_page() {
-            // Later pages hold all that this one counted, but only this one can be the baseline.
-            counts.plan = None;
-            self.tracker.add(HeldPage { observation, counts }, context.owned_since_start);
         }
         self.gauges.write(plan, page, out.options, tick.stamp, out.encoder);
         outcome.load_balancer = self.tracker.is_stopped();
@@ -100,10 +103,8 @@ impl Ledger {
     }
 
     /// To be called when the target gets another `service.instance.id`. Its baselines carry on.
-    ///
-    /// With `was_another_servers`, the backend knows the new id with another server's totals.
-    pub fn change_instance_id(&mut self, was_another_servers: bool) {
-        self.counts.forget_streams(was_another_servers);
+    pub fn change_instance_id(&mut self) {
+        self.counts.forget_streams();
     }
 
     /// The timestamp of the last scrape, good or failed.
@@ -123,7 +124,7 @@ impl Ledger {
     fn end(&mut self, release: Option<Release>, context: ScrapeContext, out: &mut Writer) -> Outcome {
         let mut tick = self.tick(&context);
         let mut outcome = Outcome::default();
-        self.tracker.note_failure(tick.time.at, context.owned_since_start);
+        self.tracker.note_failure(tick.time.at, tick.time.owns_container(&context));
         if let Some(release) = release {
             self.release_without_page(release, &mut tick, &mut outcome, out);
         }
@@ -159,7 +160,7 @@ impl Ledger {
         }
     }
 
-    /// Pages from the store, and one that was postponed, are exported by the plan of the page that follows them.
+    /// Pages from the store, and those that were postponed, are exported by the plan of the page that follows them.
     fn give_plan_to_held_pages(&mut self, plan: &Arc<Plan>, outcome: &mut Outcome) {
         for held in self.tracker.held.iter_mut().filter(|held| held.counts.plan.is_none()) {
             if !held.counts.adopt(plan) {

@@ -47,6 +47,16 @@ impl ScrapeTime {
         }
     }
 
+    /// Whether nobody can have counted the container before.
+    pub fn owns_container(&self, context: &ScrapeContext) -> bool {
+        let Some((start, since)) = context.container_start.zip(context.uncounted_after) else {
+            return context.owned_since_start;
+        };
+        // A container's start is by its node's clock, which is the engine's.
+        let age = self.engine_time.saturating_sub(start);
+        context.owned_since_start || age < context.time.saturating_sub(since)
+    }
+
     pub fn seconds_since(&self, earlier: Nanos) -> f64 {
         self.at.saturating_sub(earlier) as f64 / SECOND as f64
     }

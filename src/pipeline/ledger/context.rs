@@ -27,9 +27,14 @@ pub struct ScrapeContext {
     pub container_start: Option<Nanos>,
     /// No other bridge, and no earlier run of this one, can have counted this container.
     pub owned_since_start: bool,
+    /// By the wall clock: nobody can have counted this container if it started later.
+    pub uncounted_after: Option<Nanos>,
+    /// A hash of the server's address, if the instance id was chosen by hand and so may come to name another server.
+    /// Cumulative streams carry it, so that two servers' totals are never in one.
+    pub server_epoch: Option<u64>,
     /// Earlier pages may have lacked series that the engine had, so an unknown one is not surely new.
     pub may_have_missed: bool,
-    /// It is not yet known whose counts these are, so none are exported. A later page brings them.
+    /// It is not yet known whose counts these are, so they are held until a page comes without this.
     pub postpone_counts: bool,
 }
 

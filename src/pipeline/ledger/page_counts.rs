@@ -40,6 +40,8 @@ pub(super) struct PageCounts {
     pub invalid_series: u64,
     pub dropped_lines: u64,
     pub may_have_missed: bool,
+    /// The ids of series that the page had and its adopted plan lacks.
+    pub orphans: Vec<u64>,
 }
 
 impl PageCounts {
@@ -62,6 +64,7 @@ impl PageCounts {
             invalid_series: 0,
             dropped_lines: page.dropped.lines,
             may_have_missed: context.may_have_missed,
+            orphans: Vec::new(),
         };
         for source in &plan.sources {
             let series = if wanted(source) { counts.read_series(source, page) } else { None };
@@ -81,8 +84,7 @@ impl PageCounts {
         let fitting = |source: &Source| by_id.remove(&source.id).filter(|series| fits(series, source));
         self.series = plan.sources.iter().map(fitting).collect();
         self.plan = Some(plan.clone());
-        // The page had other series than this plan's, so what it lacks is no sign of what the engine lacked.
-        self.may_have_missed |= !by_id.is_empty();
+        self.orphans = by_id.keys().copied().collect();
         by_id.values().all(|series| self.numbers_of(series)[COUNT] == 0.0)
     }
 

@@ -38,6 +38,7 @@ pub struct TrackerRecord {
     pub comebacks: u8,
     pub suspicion: u8,
     pub stop: Option<StopRecord>,
+    pub last_failure: Nanos,
     pub first_failure: Option<Nanos>,
     pub is_owned: bool,
 }

@@ -206,10 +206,13 @@ impl Baseline {
             self.lower = Some(lower.into());
             return Event::Missing;
         };
-        lower.latest = count;
-        if !around.is_last {
+        if lower.latest == 0.0 && count > 0.0 {
+            // Pages of zeros do not bear out the first count after them.
+            lower.later_pages = 0;
+        } else if !around.is_last {
             lower.later_pages = lower.later_pages.saturating_add(1);
         }
+        lower.latest = count;
         let needed = match (count == 0.0, around.is_last) {
             (true, _) => PAGES_TO_BEAR_OUT_ZERO,
             (false, true) => 1,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::baseline::{Baseline, Circumstances, Event, Past};
 use super::inflow::{Change, Inflow, PageChanges};
@@ -58,7 +58,9 @@ pub(in crate::pipeline::ledger) struct CountBook {
     /// Some baselines were let go, so an unknown series is not surely new.
     forgot_series: bool,
     /// The backend may know streams that this book does not, with other totals.
-    follows_another_server: bool,
+    forgot_streams: bool,
+    /// As in [`ScrapeContext`](crate::pipeline::ledger::ScrapeContext).
+    pub server_epoch: Option<u64>,
     /// The process is counted from zero, so whatever it shows for the first time is an increase.
     counts_from_zero: bool,
     /// When the last page was scraped, and the timestamp of its points.
@@ -70,11 +72,11 @@ pub(in crate::pipeline::ledger) struct CountBook {
 }
 
 impl CountBook {
-    /// The points get another resource, so their streams are new to the backend, or were another server's.
-    pub fn forget_streams(&mut self, follows_another_server: bool) {
-        self.follows_another_server = follows_another_server;
+    /// The points get another resource, which the backend may know from earlier.
+    pub fn forget_streams(&mut self) {
+        self.forgot_streams = true;
         for stream in &mut self.streams {
-            *stream = StreamState::new(stream.id, follows_another_server);
+            *stream = StreamState::new(stream.id, true);
         }
     }
 
@@ -109,6 +111,7 @@ impl CountBook {
             outcome.reset |= self.last_written != 0;
             self.begin_process(entry);
         }
+        self.note_orphans(&counts.orphans);
         let around = Circumstances {
             time: observation.time,
             previous_page: self.last_page,
@@ -152,6 +155,7 @@ impl CountBook {
             not_before: entry.not_before,
             process_start: observation.process_start().or(observation.container_start),
             is_restart: around.is_restart,
+            server_epoch: self.server_epoch,
         };
         let mut states = self.streams.iter_mut();
         for metric in &plan.metrics {
@@ -172,6 +176,16 @@ impl CountBook {
         if !entry.more_pages_follow || entry.temporality == Temporality::Cumulative {
             self.last_written = entry.stamp;
         }
+    }
+
+    /// These series were on a page that could not be entered whole, so they are not new when they come again.
+    fn note_orphans(&mut self, ids: &[u64]) {
+        if ids.is_empty() {
+            return;
+        }
+        let known: HashSet<u64> = self.baselines.iter().map(|baseline| baseline.id).collect();
+        let unknown = ids.iter().filter(|id| !known.contains(id));
+        self.baselines.extend(unknown.map(|id| Baseline::new(*id, Past::Unknown)));
     }
 
     /// Forgets the baselines of the process before.
@@ -226,9 +240,9 @@ impl CountBook {
             std::mem::take(&mut self.streams).into_iter().map(|state| (state.id, state)).collect();
         for stream in plan.streams.iter().filter(|stream| matches!(stream.input, Input::Counts(_))) {
             let state = known.remove(&stream.id);
-            self.streams.push(state.unwrap_or_else(|| StreamState::new(stream.id, self.follows_another_server)));
+            self.streams.push(state.unwrap_or_else(|| StreamState::new(stream.id, self.forgot_streams)));
         }
-        self.follows_another_server |= append_most_recent(&mut self.streams, known.into_values(), |state| state.time);
+        self.forgot_streams |= append_most_recent(&mut self.streams, known.into_values(), |state| state.time);
     }
 
     pub fn to_record(&self) -> CountBookRecord {
@@ -256,7 +270,8 @@ impl CountBook {
             present: record.present.into(),
             dropped_lines: record.dropped_lines,
             forgot_series: record.forgot_series,
-            follows_another_server: false,
+            forgot_streams: false,
+            server_epoch: None,
             counts_from_zero: record.counts_from_zero,
             last_page: record.last_page,
             last_written: record.last_written,

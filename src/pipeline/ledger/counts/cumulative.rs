@@ -41,8 +41,8 @@ pub(super) struct Cumulative {
 }
 
 impl Cumulative {
-    /// A stream whose usual name the backend may know with another server's total.
-    pub fn after_another_server() -> Self {
+    /// A stream whose usual name the backend may know with another total.
+    pub fn detached() -> Self {
         Self { is_detached: true, ..Self::default() }
     }
 
@@ -110,7 +110,7 @@ impl Cumulative {
             inflow.stated_start().filter(|start| is_first || (*start > opening.last_time && *start != self.start));
         let last_written = Some(inflow.page.last_written).filter(|time| *time != 0 && is_first);
         self.start = stated.or(last_written).unwrap_or(opening.time);
-        self.epoch = inflow.stream.members_id;
+        self.epoch = inflow.usual_epoch();
         self.is_detached = false;
         self.expected_count = increase.gross_count;
         self.keep_total(inflow, increase.numbers);
@@ -126,7 +126,7 @@ impl Cumulative {
         opening: &Opening,
         out: &mut Encoder,
     ) {
-        self.epoch = inflow.stream.members_id;
+        self.epoch = inflow.usual_epoch();
         self.keep_total(inflow, own);
         if inflow.changes().all(|change| change.event == Event::Rebased) && increase.gross_count == 0.0 {
             self.start = inflow.stated_start().unwrap_or(inflow.time());

@@ -40,6 +40,7 @@ pub(super) struct PageChanges<'a> {
     pub process_start: Option<Nanos>,
     /// The whole engine counts from zero.
     pub is_restart: bool,
+    pub server_epoch: Option<u64>,
 }
 
 pub(super) struct Inflow<'a> {
@@ -75,6 +76,11 @@ impl<'a> Inflow<'a> {
     pub fn stated_start(&self) -> Option<Nanos> {
         let created = self.adding().filter_map(|source| self.page.baselines[source].created).min();
         created.or(self.page.process_start).filter(|start| *start <= self.time())
+    }
+
+    /// What sets the engine's own total apart from others that could have the stream's name, in this run or a later one.
+    pub fn usual_epoch(&self) -> Option<u64> {
+        self.stream.members_id.into_iter().chain(self.page.server_epoch).reduce(|a, b| a ^ b)
     }
 
     pub fn length(&self) -> usize {

@@ -34,10 +34,10 @@ pub(super) struct StreamState {
 }
 
 impl StreamState {
-    /// With `follows_another_server`, the backend may know the stream with another server's total.
-    pub fn new(id: u64, follows_another_server: bool) -> Self {
+    /// With `may_be_known`, the backend may have the stream already, with another total.
+    pub fn new(id: u64, may_be_known: bool) -> Self {
         let cumulative =
-            if follows_another_server { Cumulative::after_another_server() } else { Cumulative::default() };
+            if may_be_known { Cumulative::detached() } else { Cumulative::default() };
         Self { id, cumulative, ..Self::default() }
     }
 

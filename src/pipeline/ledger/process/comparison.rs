@@ -33,6 +33,8 @@ pub(super) struct Comparison {
     pub seconds: f64,
     /// How many series are on both pages.
     pub shared: usize,
+    /// How many of those had counted something on the earlier page.
+    pub counting: usize,
     /// How many of those are lower on the later page.
     pub fallen: usize,
     /// Whether those are most of the series that had counted, and held most of the counts, as after a restart.
@@ -50,6 +52,7 @@ impl Comparison {
             likeness: Likeness::Unknown,
             seconds: later.time.seconds_since(earlier.time.at),
             shared: 0,
+            counting: 0,
             fallen: 0,
             fell_as_a_whole: false,
             rise: 0.0,
@@ -57,7 +60,6 @@ impl Comparison {
             appeared: 0.0,
         };
         let mut created = CreatedTimes::default();
-        let mut had_counted = 0;
         let mut shared_volume = 0.0;
         let mut fallen_volume = 0.0;
         for level in &later.levels {
@@ -78,7 +80,7 @@ impl Comparison {
             this.shared += 1;
             shared_volume += before.count;
             if before.count > 0.0 {
-                had_counted += 1;
+                this.counting += 1;
             }
             if level.count < before.count {
                 this.fallen += 1;
@@ -88,7 +90,7 @@ impl Comparison {
                 this.rise += level.count - before.count;
             }
         }
-        this.fell_as_a_whole = 2 * this.fallen > had_counted && 2.0 * fallen_volume > shared_volume;
+        this.fell_as_a_whole = 2 * this.fallen > this.counting && 2.0 * fallen_volume > shared_volume;
         this.likeness = likeness(earlier, later, created, this.fallen > 0);
         this
     }

@@ -2,7 +2,7 @@
 
 use super::comparison::{Comparison, Likeness};
 use super::observation::Observation;
-use super::pace::{LARGE_COUNT, Pace};
+use super::pace::{LARGE_COUNT, Pace, modest_count};
 use crate::pipeline::ledger::clock::Started;
 use crate::support::time::{Nanos, SECOND};
 
@@ -31,6 +31,8 @@ pub(super) struct Judgement<'a> {
     pub pace: Pace,
     /// There were recent signs of several servers.
     pub is_suspect: bool,
+    /// A scrape failed between the current process's last page and this one, as while an engine loads its model.
+    pub follows_failure: bool,
     /// The page is the last of those that a user gave, so the ones before it are not taken for bad ones.
     pub takes_pages_as_given: bool,
 }
@@ -65,9 +67,34 @@ impl Judgement<'_> {
 
     /// The pace, raised to that of the later pages as far as they go on from this one.
     pub fn pace_with_later_pages(&self) -> Pace {
+        self.pace.max(self.pace_of_later_pages())
+    }
+
+    fn pace_of_later_pages(&self) -> Option<Pace> {
+        Pace::typical(self.steps_that_go_on().into_iter())
+    }
+
+    /// The steps from this page to the later ones, as far as they go on from each other.
+    fn steps_that_go_on(&self) -> Vec<Comparison> {
         let earlier = std::iter::once(&self.page).chain(&self.later);
-        let steps = earlier.zip(&self.later).map(|(earlier, later)| Comparison::of(earlier, later));
-        self.pace.max(Pace::typical(steps.take_while(Comparison::goes_on)))
+        let mut steps = Vec::new();
+        for step in earlier.zip(&self.later).map(|(earlier, later)| Comparison::of(earlier, later)) {
+            if !step.goes_on() {
+                if !step.likeness.differs() {
+                    // The page before a fall may be the bad one of the two.
+                    steps.pop();
+                }
+                break;
+            }
+            steps.push(step);
+        }
+        steps
+    }
+
+    /// Whether a later page leaps so far that this one may have shown only a part of the counts.
+    fn may_be_too_low(&self) -> bool {
+        let pace = self.pace_with_later_pages();
+        self.steps_that_go_on().iter().any(|step| !pace.allows(step.growth(), step.seconds, LARGE_COUNT))
     }
 
     fn with_other_identity(&self) -> Step {
@@ -78,7 +105,10 @@ impl Judgement<'_> {
             // Engines with several processes can keep their counts over a restart. They give no start time.
             return if all_go_on && !has_start { Step::Continued } else { Step::Restarted };
         }
-        let rise_is_ordinary = self.pace.allows_in(rise, &self.comparison);
+        // A busy spell of the old process must not make another server's total look like kept counts.
+        let fits_old_pace = self.pace.allows_in(rise, &self.comparison) && rise <= modest_count(seconds);
+        let fits_new_pace = self.pace_of_later_pages().unwrap_or_default().allows_in(rise, &self.comparison);
+        let rise_is_ordinary = fits_old_pace || fits_new_pace;
         if has_start || fell_as_a_whole || !rise_is_ordinary {
             return Step::Unrelated;
         }
@@ -87,8 +117,13 @@ impl Judgement<'_> {
     }
 
     fn after_fall(&self) -> Step {
-        if self.comparison.likeness == Likeness::SameMarks && self.page.volume() == 0.0 {
-            // Nothing is lost by keeping the baselines until the counts go on from zero.
+        let Comparison { likeness, fall, .. } = self.comparison;
+        let volume = self.page.volume();
+        // Zeros have nothing to count, so the baselines can be kept until counts come back or go on from zero.
+        let may_be_bad_zeros = volume == 0.0 && (likeness == Likeness::SameMarks || !self.follows_failure);
+        let is_borne_out = self.steps_that_go_on().iter().any(|step| step.shared > 0);
+        let may_be_stale = likeness == Likeness::SameMarks && (!is_borne_out || fall < volume);
+        if may_be_bad_zeros || (may_be_stale && (!is_borne_out || self.could_have_counted_from_zero())) {
             Step::Continued
         } else if self.could_have_counted_from_zero() {
             Step::Restarted
@@ -111,7 +146,7 @@ impl Judgement<'_> {
         let pace = self.pace_with_later_pages();
         if !pace.allows(rise, seconds, LARGE_COUNT) {
             Step::Unrelated
-        } else if !pace.allows(appeared, seconds, LARGE_COUNT) {
+        } else if !pace.allows(appeared, seconds, LARGE_COUNT) || self.may_be_too_low() {
             Step::ContinuedWithoutBirths
         } else {
             Step::Continued
@@ -123,6 +158,7 @@ impl Judgement<'_> {
             self.page.time.started(start, self.current.time.at) == Started::Before || Some(start) < self.current.start()
         };
         !self.page.start().is_some_and(is_older)
+            && !self.may_be_too_low()
             && self.pace_with_later_pages().allows_from_zero(self.page.volume(), self.comparison.seconds)
     }
 

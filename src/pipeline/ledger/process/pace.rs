@@ -38,10 +38,11 @@ impl Pace {
         Self(other.map_or(self.0, |other| other.0.max(self.0)))
     }
 
-    /// Takes note of an ordinary step.
+    /// Takes note of an ordinary step. One burst raises the pace only a little, and lasting traffic within a few pages.
     pub fn note(&mut self, step: &Comparison) {
         if let Some(rate) = rate(step) {
-            self.0 = rate.max(self.0 * MEMORY);
+            let most = 3.0 * self.0 + SMALL_COUNT / step.seconds;
+            self.0 = rate.min(most).max(self.0 * MEMORY);
         }
     }
 

@@ -13,6 +13,8 @@ use crate::support::time::Nanos;
 
 /// How many later pages must fail to contradict a page that is in doubt.
 const PAGES_TO_BEAR_OUT: usize = 3;
+/// Only postponed pages come to so many. Later ones then take the place of the last.
+const MOST_HELD_PAGES: usize = 24;
 /// So many comebacks show that the address hides several servers.
 const COMEBACKS_TO_STOP: u8 = 2;
 /// After so many pages in a row from one process, signs of several servers are forgotten and a stop ends.
@@ -22,6 +24,13 @@ const CALM_PAGES: u8 = 40;
 pub(in crate::pipeline::ledger) struct HeldPage {
     pub observation: Observation,
     pub counts: PageCounts,
+}
+
+impl HeldPage {
+    /// Whether it has mapped counts, and no plan to export them by.
+    pub fn awaits_plan(&self) -> bool {
+        self.counts.plan.is_none() && !self.observation.levels.is_empty()
+    }
 }
 
 /// A page whose meaning is settled.
@@ -66,6 +75,8 @@ pub(in crate::pipeline::ledger) struct ProcessTracker {
     /// For how many more calm pages a sign of several servers is remembered.
     suspicion: u8,
     stop: Option<Stop>,
+    /// When a scrape last failed.
+    last_failure: Nanos,
     /// These two matter for the first page only.
     first_failure: Option<Nanos>,
     is_owned: bool,
@@ -76,11 +87,14 @@ impl ProcessTracker {
         self.stop.is_some()
     }
 
-    pub fn has_seen_a_page(&self) -> bool {
+    fn has_seen_a_page(&self) -> bool {
         self.current.is_some() || !self.held.is_empty()
     }
 
     pub fn note_failure(&mut self, at: Nanos, is_owned: bool) {
+        if self.held.is_empty() {
+            self.last_failure = at;
+        }
         if !self.has_seen_a_page() {
             self.is_owned = is_owned;
             self.first_failure.get_or_insert(at);
@@ -91,6 +105,9 @@ impl ProcessTracker {
     pub fn add(&mut self, page: HeldPage, is_owned: bool) {
         if !self.has_seen_a_page() {
             self.is_owned = is_owned;
+        }
+        if self.held.len() >= MOST_HELD_PAGES {
+            self.held.pop();
         }
         self.held.push(page);
     }
@@ -145,6 +162,7 @@ impl ProcessTracker {
             later: self.held[1..].iter().map(|held| &held.observation).collect(),
             pace: self.pace,
             is_suspect: self.suspicion > 0,
+            follows_failure: (current.time.at..=page.time.at).contains(&self.last_failure),
             takes_pages_as_given: release == Release::AllAsGiven && self.held.len() == 1,
         };
         if let Some(step) = judgement.without_doubt() {
@@ -212,15 +230,18 @@ impl ProcessTracker {
         })
     }
 
-    /// A young server that restarts soon passes its old counts, at its usual pace.
+    /// A young server that restarts soon passes its old counts. Unlike bad pages, its pages rise on the way there.
     fn restart_explains(&self, position: usize, from_current: &Comparison) -> bool {
-        let pages = || self.held[..=position].iter().map(|held| &held.observation);
-        let steps = || pages().zip(pages().skip(1)).map(|(earlier, later)| Comparison::of(earlier, later));
-        // One step alone would be the very leap that is to be explained.
-        let pace = self.pace.max(Pace::typical(steps()).filter(|_| position > 1));
-        from_current.likeness == Likeness::Unknown
-            && steps().all(|step| step.goes_on())
-            && pace.predicts(self.held[position].observation.volume(), from_current.seconds)
+        let pages = &self.held[..=position];
+        let steps: Vec<Comparison> =
+            pages.windows(2).map(|pair| Comparison::of(&pair[0].observation, &pair[1].observation)).collect();
+        let Some((last_step, earlier_steps)) = steps.split_last() else { return false };
+        let Some(pace) = Pace::typical(earlier_steps.iter().copied()) else { return false };
+        let first_page = &pages[0].observation;
+        !from_current.likeness.agrees()
+            && steps.iter().all(Comparison::goes_on)
+            && pace.predicts(last_step.rise, last_step.seconds)
+            && pace.predicts(first_page.volume(), from_current.seconds)
     }
 
     /// Drops the held pages that came between two of the current process. False if there are none.
@@ -238,15 +259,20 @@ impl ProcessTracker {
             outcome.leave_out(Doubt::Contradicted);
             let from_current = Comparison::of(&current, &page);
             saw_another_identity |= from_current.likeness == Likeness::Other;
-            // Pages of zeros are the usual bad pages, and so are lower counts under an unchanged start.
-            if page.volume() == 0.0 || back.volume() == 0.0 || from_current.likeness == Likeness::SameStart {
+            // These are the usual bad pages: zeros, a page that ends early, and lower counts under an unchanged start.
+            let has_zeros = page.volume() == 0.0 || back.volume() == 0.0;
+            let ends_early = 2 * page.levels.len() <= back.levels.len() && from_current.likeness != Likeness::Other;
+            if has_zeros || ends_early || from_current.likeness == Likeness::SameStart {
                 continue;
             }
-            if from_current.goes_on() {
+            // Another server differs in most series, and a garbled page in one or two.
+            let out_of_line = from_current.fallen + Comparison::of(&page, &back).fallen;
+            if 2 * out_of_line <= from_current.counting && from_current.likeness != Likeness::Other {
+                continue;
+            }
+            if from_current.growth() > 0.0 && !Comparison::of(&page, &back).goes_on() {
                 // A leap that was taken back.
                 self.suspicion = CALM_PAGES;
-            } else if !from_current.fell_as_a_whole && self.pace.allows_in(from_current.rise, &from_current) {
-                continue;
             }
             let comeback = self.departed.take_resumed(&page, &from_current, self.pace);
             let is_same_visit = previous.is_some_and(|previous| page.could_follow(&previous));
@@ -326,6 +352,7 @@ impl ProcessTracker {
             comebacks: self.comebacks,
             suspicion: self.suspicion,
             stop: self.stop.as_ref().map(stop),
+            last_failure: self.last_failure,
             first_failure: self.first_failure,
             is_owned: self.is_owned,
         }
@@ -350,6 +377,7 @@ impl ProcessTracker {
             departed: Departed::from_record(record.departed),
             comebacks: record.comebacks,
             suspicion: record.suspicion,
+            last_failure: record.last_failure,
             first_failure: record.first_failure,
             is_owned: record.is_owned,
         }
