@@ -43,6 +43,8 @@ pub struct Checker {
     committed_events: usize,
     delivered_events: usize,
     temporality_changes: u32,
+    /// From which event on, and for how many pages, the server did not name its model.
+    model_unknown: Option<(usize, usize)>,
     has_reloaded: bool,
     has_reported: bool,
     has_reported_dropped_points: bool,
@@ -61,6 +63,7 @@ impl Checker {
             committed_events: 1,
             delivered_events: 0,
             temporality_changes: 0,
+            model_unknown: None,
             has_reloaded: false,
             has_reported: false,
             has_reported_dropped_points: false,
@@ -90,8 +93,16 @@ impl Checker {
     }
 
     pub fn note_new_target(&mut self, counts_from_zero: bool) {
+        if let Some((position, scrapes)) = self.model_unknown.take()
+            && pages(&self.events[position.min(self.events.len())..]).count() <= scrapes
+        {
+            self.may_fall_short = Some("a target was given up before its server had named its model");
+        }
         self.events.push(Event::NewTarget(counts_from_zero));
-        self.committed_events = self.events.len();
+    }
+
+    pub fn note_model_unknown(&mut self, scrapes: u32) {
+        self.model_unknown = Some((self.events.len(), scrapes as usize));
     }
 
     pub fn note_commit(&mut self) {
@@ -128,7 +139,8 @@ impl Checker {
         if temporality == Temporality::Delta {
             // A Collector keeps what was not acknowledged.
             if !self.scenario.through_collector {
-                self.events.truncate(self.committed_events);
+                let lost = self.events.split_off(self.committed_events);
+                self.events.extend(lost.into_iter().filter(|event| matches!(event, Event::NewTarget(_))));
             }
             return;
         }
@@ -300,7 +312,9 @@ impl Checker {
             return;
         }
         let process = &self.processes[page.process];
-        if process.bursts.iter().any(|burst| *burst <= position) {
+        let mut later_pages = (0..after.len()).filter(|each| after[*each].page().is_some());
+        let end_of_doubt = position + 1 + later_pages.nth(DOUBT - 2).unwrap_or(after.len());
+        if process.bursts.iter().any(|burst| *burst <= end_of_doubt) {
             self.may_fall_short = Some("a process without a start time began with a burst");
         }
         let has_caught_up = |next: &Page| {

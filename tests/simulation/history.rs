@@ -192,7 +192,9 @@ impl History {
         let clocks = self.clocks();
         let mut bridge = Bridge::start(&self.scenario, &self.settings, &mut self.disk, clocks);
         if self.scenario.identity == Identity::Header && self.strikes(Fault::ModelUnknown, 2) {
-            bridge.lose_model(self.random.u32(1..4));
+            let scrapes = self.random.u32(1..4);
+            bridge.lose_model(scrapes);
+            self.checker.note_model_unknown(scrapes);
         }
         self.bridge = Some(bridge);
     }

@@ -214,22 +214,6 @@ impl Ledger {
         self.counts.enter(entry, out.scratch, outcome, on_reset, out.encoder);
     }
 
-    pub fn store(&self) -> Result<Vec<u8>, postcard::Error> {
-        postcard::to_extend(&self.to_record(), Vec::with_capacity(4096))
-    }
-
-    pub fn restore(bytes: &[u8]) -> Result<Self, postcard::Error> {
-        Self::restore_record(bytes).map(Self::from_record)
-    }
-
-    /// TEMPORARY, with `store` and `restore`: they go when the store and the receiver use records.
-    pub fn restore_record(bytes: &[u8]) -> Result<LedgerRecord, postcard::Error> {
-        match postcard::take_from_bytes::<crate::state::v1::ledger::LedgerV1>(bytes) {
-            Ok((old, [])) => Ok(old.migrate()),
-            _ => postcard::from_bytes(bytes),
-        }
-    }
-
     pub fn to_record(&self) -> LedgerRecord {
         LedgerRecord {
             is_keyed_by_instance_id: false,

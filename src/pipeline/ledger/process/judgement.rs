@@ -136,7 +136,7 @@ impl Judgement<'_> {
     fn after_leap(&self) -> Step {
         let Comparison { likeness, fallen, rise, appeared, seconds, .. } = self.comparison;
         if likeness != Likeness::SameStart && (self.is_suspect || fallen > 0) {
-            let only_births_leapt = self.pace.allows_in(rise, &self.comparison);
+            let only_births_leapt = self.pace_with_later_pages().allows_in(rise, &self.comparison);
             return if only_births_leapt { Step::ContinuedWithoutBirths } else { Step::Unrelated };
         }
         if self.engine_pages >= 2 || self.takes_pages_as_given {

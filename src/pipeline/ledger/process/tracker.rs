@@ -75,8 +75,10 @@ pub(in crate::pipeline::ledger) struct ProcessTracker {
     /// For how many more calm pages a sign of several servers is remembered.
     suspicion: u8,
     stop: Option<Stop>,
-    /// When a scrape last failed.
+    /// When a scrape last failed with no page held.
     last_failure: Nanos,
+    /// When a scrape last failed with pages held. It is not stored.
+    last_failure_in_hold: Nanos,
     /// These two matter for the first page only.
     first_failure: Option<Nanos>,
     is_owned: bool,
@@ -94,6 +96,8 @@ impl ProcessTracker {
     pub fn note_failure(&mut self, at: Nanos, is_owned: bool) {
         if self.held.is_empty() {
             self.last_failure = at;
+        } else {
+            self.last_failure_in_hold = at;
         }
         if !self.has_seen_a_page() {
             self.is_owned = is_owned;
@@ -162,7 +166,7 @@ impl ProcessTracker {
             later: self.held[1..].iter().map(|held| &held.observation).collect(),
             pace: self.pace,
             is_suspect: self.suspicion > 0,
-            follows_failure: (current.time.at..=page.time.at).contains(&self.last_failure),
+            follows_failure: self.failed_between(current, page),
             takes_pages_as_given: release == Release::AllAsGiven && self.held.len() == 1,
         };
         if let Some(step) = judgement.without_doubt() {
@@ -184,8 +188,9 @@ impl ProcessTracker {
         if comeback.is_some_and(|comeback| is_leap || comeback.departure != Departure::Uncounted) {
             step = Step::Unrelated;
         }
+        // Also after a new baseline, or a pace that is too low would put every later page in doubt.
+        self.pace = pace;
         if step != Step::Unrelated {
-            self.pace = pace;
             return Some(step);
         }
         outcome.leave_out(Doubt::UnexplainedChange);
@@ -227,7 +232,22 @@ impl ProcessTracker {
                 && comparison.goes_on()
                 && between().any(|other| interrupts(current, other, page))
                 && !self.restart_explains(*position, &comparison)
+                && !self.restart_follows_first_traffic(*position, &comparison)
         })
+    }
+
+    fn failed_between(&self, earlier: &Observation, later: &Observation) -> bool {
+        let between = earlier.time.at..=later.time.at;
+        between.contains(&self.last_failure) || between.contains(&self.last_failure_in_hold)
+    }
+
+    /// Any new process goes on from a page of zeros, so after a failed scrape that is no sign of the old one.
+    fn restart_follows_first_traffic(&self, position: usize, from_current: &Comparison) -> bool {
+        let has_counted_nothing = self.current.as_ref().is_some_and(|current| current.volume() == 0.0);
+        let last_before = &self.held[position - 1].observation;
+        has_counted_nothing
+            && !from_current.likeness.agrees()
+            && self.failed_between(last_before, &self.held[position].observation)
     }
 
     /// A young server that restarts soon passes its old counts. Unlike bad pages, its pages rise on the way there.
@@ -378,6 +398,7 @@ impl ProcessTracker {
             comebacks: record.comebacks,
             suspicion: record.suspicion,
             last_failure: record.last_failure,
+            last_failure_in_hold: 0,
             first_failure: record.first_failure,
             is_owned: record.is_owned,
         }
