@@ -101,6 +101,17 @@ impl Checker {
         self.events.push(Event::NewTarget(counts_from_zero));
     }
 
+    /// The next run has no page to export the pod's held pages by. It logs that, which the simulation does not see.
+    pub fn note_pod_gone_while_down(&mut self) {
+        let mut last_pages = (0..self.events.len()).rev().filter(|each| self.events[*each].page().is_some());
+        let since = last_pages.nth(DOUBT).unwrap_or(0);
+        let processes = || pages(&self.events[since..]).map(|page| page.process);
+        let had_burst = |process: usize| self.processes[process].bursts.iter().any(|burst| *burst >= since);
+        if processes().min() != processes().max() || processes().any(had_burst) {
+            self.may_fall_short_unseen = Some("a pod ended while the bridge was down with pages of it held");
+        }
+    }
+
     pub fn note_model_unknown(&mut self, scrapes: u32) {
         self.model_unknown = Some((self.events.len(), scrapes as usize));
     }
@@ -241,6 +252,7 @@ impl Checker {
 
     fn find_waivers(&mut self) {
         let events = std::mem::take(&mut self.events);
+        let has_balancer = self.scenario.balancer.is_some();
         for (position, event) in events.iter().enumerate() {
             let (before, after) = (&events[..position], &events[position + 1..]);
             match event {
@@ -253,7 +265,7 @@ impl Checker {
                     let of_target = before.rsplit(|event| matches!(event, Event::NewTarget(_))).next().unwrap();
                     let previous = of_target.iter().filter_map(Event::page).rfind(|page| page.defect.is_none());
                     match previous {
-                        Some(previous) if previous.process != page.process && page.defect.is_none() => {
+                        Some(previous) if previous.process != page.process && (page.defect.is_none() || has_balancer) => {
                             self.judge_change_of_process(previous, page, position, after)
                         }
                         _ => {}
@@ -290,7 +302,8 @@ impl Checker {
         if first.defect.is_some() && has_second_bad_page {
             self.may_exceed = Some("a target's first page was bad, and so was one of the next");
         }
-        if second.truth.totals()[0].abs_diff(first.truth.totals()[0]) > 500_000 {
+        let is_huge_leap = |page: &Page| page.truth.totals()[0].abs_diff(first.truth.totals()[0]) > 500_000;
+        if pages(after).filter(|page| page.defect != Some(Defect::Empty)).take(DOUBT + 1).any(is_huge_leap) {
             self.may_fall_short = Some("a huge burst came right after a target's first page");
         }
         if pages(after).next().is_some_and(|page| page.defect.is_some()) || second.defect.is_some() {
@@ -302,6 +315,9 @@ impl Checker {
         let identity = self.scenario.identity;
         let next_pages = || std::iter::once(page).chain(pages(after)).take(DOUBT + 1);
         if self.scenario.balancer.is_some() {
+            if next_pages().filter(|next| next.process == page.process && next.defect.is_some()).count() >= 2 {
+                self.may_exceed = Some("a balancer turned to a server, and two of its first pages were bad");
+            }
             let stays_up = next_pages().take(DOUBT).all(|next| next.truth.totals() > previous.truth.totals());
             if !identity.tells_processes_apart() && stays_up {
                 self.may_exceed = Some("a balancer over servers without identity kept to higher counts for four scrapes");

@@ -168,6 +168,7 @@ impl History {
             };
         } else if self.scenario.is_pod && self.strikes(Fault::PodStartsWhileDown, 25) {
             self.stop_bridge();
+            self.checker.note_pod_gone_while_down();
             self.settings.server += "+";
             self.settings.instance += "+";
             self.address.start_pod(self.now + 2 * SECOND, &mut self.checker);

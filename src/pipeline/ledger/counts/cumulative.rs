@@ -10,10 +10,12 @@ use super::inflow::{Inflow, add_to};
 use crate::pipeline::ledger::page_counts::{COUNT, SUM};
 use crate::state::records::CumulativeRecord;
 use crate::support::otlp::Encoder;
-use crate::support::time::{MILLISECOND, Nanos};
+use crate::support::time::{MILLISECOND, Nanos, SECOND};
 
 /// For how many pages the stream keeps the counts of a source that has left the page, in case it comes back.
 const PAGES_TO_AWAIT_A_SOURCE: u8 = 40;
+
+const LONGEST_GAP_BEFORE_A_POINT: Nanos = 600 * SECOND;
 
 /// A stream's increase on one page.
 pub(super) struct Increase<'a> {
@@ -219,6 +221,10 @@ impl Opening {
             true => inflow.time().saturating_sub(MILLISECOND).max(page.not_before + MILLISECOND),
             false => page.previous_stamp.max(last_time) + MILLISECOND,
         };
+        // Such a gap may be a step of the clock. If the later point is then restamped, this one must move with it.
+        if inflow.time().saturating_sub(time) > LONGEST_GAP_BEFORE_A_POINT {
+            return Self { time: inflow.time() - MILLISECOND, last_time };
+        }
         Self { time, last_time }
     }
 }

@@ -70,6 +70,11 @@ impl Judgement<'_> {
         self.pace.max(self.pace_of_later_pages())
     }
 
+    /// The pace to judge further pages by. A single step may have been a burst.
+    pub fn lasting_pace(&self) -> Pace {
+        if self.steps_that_go_on().len() >= 2 { self.pace_with_later_pages() } else { self.pace }
+    }
+
     fn pace_of_later_pages(&self) -> Option<Pace> {
         Pace::typical(self.steps_that_go_on().into_iter())
     }

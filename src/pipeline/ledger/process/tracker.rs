@@ -183,13 +183,14 @@ impl ProcessTracker {
         let mut step = judgement.after_holding();
         let is_leap = !judgement.is_fall() && !comparison.likeness.differs();
         let pace = judgement.pace_with_later_pages();
+        let lasting_pace = judgement.lasting_pace();
         let comeback = self.departed.take_resumed(page, &comparison, pace);
         // A restart may happen to land near an earlier bad page. Any other comeback has old counts.
         if comeback.is_some_and(|comeback| is_leap || comeback.departure != Departure::Uncounted) {
             step = Step::Unrelated;
         }
         // Also after a new baseline, or a pace that is too low would put every later page in doubt.
-        self.pace = pace;
+        self.pace = lasting_pace;
         if step != Step::Unrelated {
             return Some(step);
         }
@@ -227,7 +228,9 @@ impl ProcessTracker {
             let page = &self.held[*position].observation;
             let between = || self.held[..*position].iter().map(|held| &held.observation);
             let comparison = Comparison::of(current, page);
-            let has_evidence = comparison.shared > 0 || comparison.likeness.agrees();
+            // A page that was cut off has the identity of an empty one, and says nothing about the counts between.
+            let is_whole = between().all(|other| other.levels.len() <= page.levels.len());
+            let has_evidence = comparison.shared > 0 || (comparison.likeness.agrees() && is_whole);
             has_evidence
                 && comparison.goes_on()
                 && between().any(|other| interrupts(current, other, page))
