@@ -126,7 +126,7 @@ pub struct ExportSection {
     pub tls: Tls,
     /// For one request. Default: 10s.
     pub timeout: Option<Period>,
-    /// No older point is sent. Default: 45m.
+    /// Older points are moved to the present before they are sent. Default: 45m.
     pub max_age: Option<Period>,
     /// Of one request, before compression. Default: 512KiB.
     pub max_batch_bytes: Option<Size>,

@@ -104,6 +104,8 @@ pub struct Outbox {
     probe_time: Nanos,
     overflow_time: Nanos,
     not_before: Nanos,
+    /// When each lane's points were last moved to fresh times.
+    moved_until: [Nanos; 2],
     instances: Instances,
     /// Changed since the last commit. They are stored with the points that they led to, or not at all.
     records: Option<Records>,
@@ -129,6 +131,7 @@ impl Outbox {
             clock: Clock::new(now, earlier_run),
             lanes: [lane(false), lane(true)],
             last_lane: FORWARDED,
+            moved_until: [0; 2],
             in_flight: None,
             merge: None,
             paused_until: 0,
@@ -321,6 +324,7 @@ impl Outbox {
         let now = self.clock.observe(now);
         if self.clock.take_went_back() {
             self.not_before = now.wall;
+            self.moved_until = [0; 2];
             self.probe_time = 0;
             self.overflow_time = 0;
             self.last_sent.wall = now.wall;
@@ -438,7 +442,11 @@ impl Outbox {
             latest: now.wall.saturating_add(LONGEST_CATCH_UP),
             // A second back, because some backends keep one point a second and the next scrape may come at once.
             end: now.wall.saturating_sub(SECOND.min(max_age / 4)),
+            moved_until: self.moved_until[index],
         };
+        if moves_points {
+            self.moved_until[index] = now.wall;
+        }
         let mut rules = MergeRules {
             bridge: bridge.clone(),
             is_forwarded,

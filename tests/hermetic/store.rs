@@ -225,8 +225,10 @@ fn unsent_batches_of_format_version_1_arrive_and_those_in_doubt_unchanged() {
     scene.backend.wait_for_total(INPUT, 140.);
     scene.backend.wait_for_total("app.orders", 2.);
     let batches: Vec<_> = scene.backend.batches().iter().map(|received| received.books()).collect();
-    assert_eq!((batches[0].total(INPUT), batches[0].total("app.orders")), (Some(7.), None));
-    let in_doubt = batches[0].streams.values().flatten();
+    // Other senders' points have a queue of their own, and may arrive first.
+    let first = batches.iter().find(|batch| batch.total(INPUT).is_some()).unwrap();
+    assert_eq!((first.total(INPUT), first.total("app.orders")), (Some(7.), None));
+    let in_doubt = first.streams.values().flatten();
     assert!(in_doubt.map(|point| point.time / 1_000_000_000).all(|second| second.abs_diff(1_799_076_905) <= 1));
     assert!(!bridge.log().contains("ERROR"));
 }

@@ -144,7 +144,8 @@ impl Backend {
     /// Like Prometheus, it takes a cumulative stream's points only in order, and its last one again.
     fn is_out_of_order(&self, point: &Point) -> bool {
         let last = self.streams.get(&point.stream).and_then(BTreeMap::last_key_value);
-        let is_earlier = |(time, value): (&u64, &u64)| point.time < *time || (point.time == *time && point.value != *value);
+        let is_earlier =
+            |(time, value): (&u64, &u64)| point.time < *time || (point.time == *time && point.value != *value);
         !point.stream.is_delta && last.is_some_and(is_earlier)
     }
 
@@ -229,7 +230,9 @@ fn read(request: &[u8]) -> (Vec<Point>, Vec<u64>, bool) {
                         add(histogram.aggregation_temporality, &point.attributes, point.time_unix_nano, point.count);
                     }
                 }
-                Some(metric::Data::Gauge(gauge)) => times.extend(gauge.data_points.iter().map(|point| point.time_unix_nano)),
+                Some(metric::Data::Gauge(gauge)) => {
+                    times.extend(gauge.data_points.iter().map(|point| point.time_unix_nano))
+                }
                 _ => {}
             }
         }

@@ -165,7 +165,8 @@ impl Bridge {
                 }
                 self.awaits_model = self.awaits_model.saturating_sub(1);
                 let scrape = self.pipeline.read(&mut self.state, &self.identity, page.text().as_bytes(), Format::Text);
-                let mut recorded = self.pipeline.record(&mut self.state, &self.identity, &scrape.unwrap().page, context);
+                let mut recorded =
+                    self.pipeline.record(&mut self.state, &self.identity, &scrape.unwrap().page, context);
                 self.note(&recorded);
                 recorded.export.take()
             }

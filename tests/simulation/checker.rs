@@ -265,7 +265,9 @@ impl Checker {
                     let of_target = before.rsplit(|event| matches!(event, Event::NewTarget(_))).next().unwrap();
                     let previous = of_target.iter().filter_map(Event::page).rfind(|page| page.defect.is_none());
                     match previous {
-                        Some(previous) if previous.process != page.process && (page.defect.is_none() || has_balancer) => {
+                        Some(previous)
+                            if previous.process != page.process && (page.defect.is_none() || has_balancer) =>
+                        {
                             self.judge_change_of_process(previous, page, position, after)
                         }
                         _ => {}
@@ -298,7 +300,8 @@ impl Checker {
     fn judge_first_page(&mut self, after: &[Event]) {
         let mut first_pages = pages(after).filter(|page| page.defect != Some(Defect::Empty));
         let Some((first, second)) = first_pages.next().zip(first_pages.next()) else { return };
-        let has_second_bad_page = second.defect.is_some() || first_pages.take(DOUBT - 1).any(|page| page.defect.is_some());
+        let has_second_bad_page =
+            second.defect.is_some() || first_pages.take(DOUBT - 1).any(|page| page.defect.is_some());
         if first.defect.is_some() && has_second_bad_page {
             self.may_exceed = Some("a target's first page was bad, and so was one of the next");
         }
@@ -320,7 +323,8 @@ impl Checker {
             }
             let stays_up = next_pages().take(DOUBT).all(|next| next.truth.totals() > previous.truth.totals());
             if !identity.tells_processes_apart() && stays_up {
-                self.may_exceed = Some("a balancer over servers without identity kept to higher counts for four scrapes");
+                self.may_exceed =
+                    Some("a balancer over servers without identity kept to higher counts for four scrapes");
             }
             return;
         }
@@ -338,14 +342,18 @@ impl Checker {
             new.requests >= old.requests || new.tokens[0] >= old.tokens[0] || new.tokens[1] >= old.tokens[1]
         };
         let watched = if identity.tells_processes_apart() { 1 } else { DOUBT + 1 };
-        let is_hidden = self.origin(page.process) != self.origin(previous.process) && next_pages().take(watched).any(has_caught_up);
+        let is_hidden =
+            self.origin(page.process) != self.origin(previous.process) && next_pages().take(watched).any(has_caught_up);
         if is_hidden {
             self.may_fall_short_unseen = Some("a process without a start time passed its predecessor's counts at once");
         }
-        let near_old_level = |later: &Page| (previous.truth.totals()[0]..2 * previous.truth.totals()[0]).contains(&later.truth.totals()[0]);
-        let leaps_back = pages(after).zip(pages(after).skip(1)).chain([(page, pages(after).next().unwrap_or(page))]).any(|(from, to)| {
-            near_old_level(to) && 2 * from.truth.totals()[0] <= to.truth.totals()[0]
-        });
+        let near_old_level = |later: &Page| {
+            (previous.truth.totals()[0]..2 * previous.truth.totals()[0]).contains(&later.truth.totals()[0])
+        };
+        let leaps_back = pages(after)
+            .zip(pages(after).skip(1))
+            .chain([(page, pages(after).next().unwrap_or(page))])
+            .any(|(from, to)| near_old_level(to) && 2 * from.truth.totals()[0] <= to.truth.totals()[0]);
         if !identity.tells_processes_apart() && leaps_back {
             self.may_fall_short = Some("a process without identity leapt to its predecessor's counts");
         }
@@ -354,7 +362,8 @@ impl Checker {
     fn judge_bad_page(&mut self, page: &Page, before: &[Event], after: &[Event]) {
         let is_good_twin = |other: &Page| other.defect.is_none() && other.process == page.process;
         let next_events = &after[..after.len().min(DOUBT - 1)];
-        let of_target = next_events.split(|event| matches!(event, Event::NewTarget(_) | Event::StatelessRestart)).next();
+        let of_target =
+            next_events.split(|event| matches!(event, Event::NewTarget(_) | Event::StatelessRestart)).next();
         let is_contradicted = pages(of_target.unwrap()).any(is_good_twin);
         let is_first = !pages(before).any(is_good_twin);
         if page.defect == Some(Defect::TooHigh) && (is_first || !is_contradicted) {

@@ -88,7 +88,8 @@ impl Collector {
             metrics.push(match series {
                 Series::Counter { name, rank, value } => {
                     let attributes = rank.map(|rank| text("engine", &rank.to_string())).into_iter().collect();
-                    let point = NumberDataPoint { attributes, start_time_unix_nano: start, ..number(time, value as f64) };
+                    let point =
+                        NumberDataPoint { attributes, start_time_unix_nano: start, ..number(time, value as f64) };
                     let sum = Sum { data_points: vec![point], aggregation_temporality: CUMULATIVE, is_monotonic: true };
                     named(&name, metric::Data::Sum(sum))
                 }

@@ -47,7 +47,9 @@ fn every_history_keeps_the_three_promises() {
     let faults = Mutex::new(BTreeMap::new());
     let run_some = || {
         while let Some(seed) = Some(next_seed.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed)) {
-            match std::panic::catch_unwind(|| history::run(seed, most_scrapes)).unwrap_or_else(|_| Err("it panicked".into())) {
+            match std::panic::catch_unwind(|| history::run(seed, most_scrapes))
+                .unwrap_or_else(|_| Err("it panicked".into()))
+            {
                 Ok(outcome) => *outcomes.lock().unwrap().entry(outcome).or_default() += 1,
                 Err(fault) => drop(faults.lock().unwrap().insert(seed, fault)),
             }

@@ -130,7 +130,8 @@ impl Page {
                 }
                 Series::Histogram { name, count } => {
                     writeln!(text, "# TYPE {name} histogram\n{name}_bucket{{le=\"1\"}} {}", count / 2).unwrap();
-                    writeln!(text, "{name}_bucket{{le=\"+Inf\"}} {count}\n{name}_count {count}\n{name}_sum {count}").unwrap();
+                    writeln!(text, "{name}_bucket{{le=\"+Inf\"}} {count}\n{name}_count {count}\n{name}_sum {count}")
+                        .unwrap();
                     note_created(&name, "");
                 }
                 Series::Gauge { name, label, value } => {

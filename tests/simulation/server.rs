@@ -35,7 +35,8 @@ pub struct Address {
 
 impl Address {
     pub fn new(scenario: &Scenario, now: Nanos, random: &mut Rng, checker: &mut Checker) -> Self {
-        let clock_error = if scenario.has(Fault::EngineClockOff) { random.choice([-120, 120, -7200]).unwrap() } else { 0 };
+        let clock_error =
+            if scenario.has(Fault::EngineClockOff) { random.choice([-120, 120, -7200]).unwrap() } else { 0 };
         let mut address = Self {
             servers: Vec::new(),
             processes: 0,
@@ -87,7 +88,8 @@ impl Address {
         for position in 0..self.servers.len() {
             let Some(old) = &self.servers[position] else { continue };
             if !is_calm && scenario.strikes(Fault::EngineRestart, 14, random) {
-                let keeps_counts = !scenario.identity.has_start() && scenario.identity != Identity::Header && random.u8(0..8) == 0;
+                let keeps_counts =
+                    !scenario.identity.has_start() && scenario.identity != Identity::Header && random.u8(0..8) == 0;
                 let counts = if keeps_counts { old.counts } else { Counts::default() };
                 let old_number = old.number;
                 let mut process = self.process(now - scenario.interval / 2, counts, checker);
@@ -99,7 +101,9 @@ impl Address {
                 self.servers[position] = Some(process);
                 self.container_news_in = random.u32(0..3);
             }
-            let Some(process) = self.servers[position].as_mut().filter(|process| process.loading == 0) else { continue };
+            let Some(process) = self.servers[position].as_mut().filter(|process| process.loading == 0) else {
+                continue;
+            };
             let is_burst = !is_calm && scenario.strikes(Fault::Burst, 12, random);
             let tokens = match random.u8(0..6) {
                 _ if is_burst => random.choice([30, 300, 3_000]).unwrap() * scenario.traffic,

@@ -86,7 +86,8 @@ impl Discovery {
         let entries = u32::try_from(targets.len() + survey.skipped.len() + survey.elsewhere).unwrap_or(u32::MAX);
         self.pause_ends = Some(Instant::now() + (PAUSE_PER_ENTRY * entries).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
         self.survey = Survey { sources, ..survey }.into();
-        self.warn_of_blindness(complete && targets.is_empty());
+        // A bridge that only receives has no source to find anything.
+        self.warn_of_blindness(complete && targets.is_empty() && !self.sources.is_empty());
         Inventory { targets, complete }
     }
 

@@ -70,7 +70,7 @@ impl Target {
             shared: false,
             is_exclusive: false,
             is_pod: false,
-has_chosen_id: false,
+            has_chosen_id: false,
         })
     }
 

@@ -26,6 +26,8 @@ pub struct FreshTimes {
     pub latest: Nanos,
     /// Where an instance's points end if its last one is outside those.
     pub end: Nanos,
+    /// Earlier merges have moved points to times up to this one.
+    pub moved_until: Nanos,
 }
 
 impl FreshTimes {
@@ -238,6 +240,9 @@ impl Instance {
                     if stream.nature == Nature::Delta && follows_another_delta {
                         // The delta before it has moved too, and the two must not overlap.
                         start = time.saturating_sub(MILLISECOND);
+                    } else if stream.nature == Nature::Delta && start < fresh.moved_until {
+                        // An earlier merge may have moved the delta before it.
+                        start = fresh.moved_until.min(time.saturating_sub(MILLISECOND));
                     }
                     sample.point.set_times(start, time);
                 }

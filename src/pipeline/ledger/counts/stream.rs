@@ -36,8 +36,7 @@ pub(super) struct StreamState {
 impl StreamState {
     /// With `may_be_known`, the backend may have the stream already, with another total.
     pub fn new(id: u64, may_be_known: bool) -> Self {
-        let cumulative =
-            if may_be_known { Cumulative::detached() } else { Cumulative::default() };
+        let cumulative = if may_be_known { Cumulative::detached() } else { Cumulative::default() };
         Self { id, cumulative, ..Self::default() }
     }
 
