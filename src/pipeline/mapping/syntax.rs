@@ -187,10 +187,12 @@ pub enum Role {
     Encode,
     Decode,
     Worker,
+    // A server that answers its clients itself, whatever its page suggests. Its points get no `inference.role`.
+    None,
 }
 
 impl Role {
-    pub const ALL: [Self; 4] = [Self::Prefill, Self::Encode, Self::Decode, Self::Worker];
+    pub const ALL: [Self; 5] = [Self::Prefill, Self::Encode, Self::Decode, Self::Worker, Self::None];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -198,6 +200,7 @@ impl Role {
             Self::Encode => "encode",
             Self::Decode => "decode",
             Self::Worker => "worker",
+            Self::None => "none",
         }
     }
 

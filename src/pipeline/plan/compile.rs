@@ -80,7 +80,7 @@ fn set_signals(plan: &mut Plan, chosen: &Chooser) {
     plan.engine = Some(detected.name.to_owned());
     plan.lacks_model = *lacks_model;
     plan.used = probe(engine.used_when.as_deref().unwrap_or_default());
-    if role.is_none() {
+    if role.is_none() && chosen.translator.profile.role.is_none() {
         plan.needs_role = probe(engine.needs_role_when.as_deref().unwrap_or_default());
     }
     if let Some(embeddings) = &engine.embeddings {

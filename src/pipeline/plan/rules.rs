@@ -42,6 +42,7 @@ impl<'a> Translator<'a> {
             workers.roles.iter().find(|sign| sign.when.holds(shape, "")).map_or(Role::Worker, |sign| sign.role)
         });
         this.role = profile.role.or(only(&roles).and_then(|role| Role::named(&role))).or(behind_front);
+        this.role = this.role.filter(|role| *role != Role::None);
         this.lacks_model = models.is_empty();
         this
     }
@@ -71,7 +72,8 @@ impl<'a> Translator<'a> {
     /// Why this source is not to be used on a worker with this role, whatever the page holds.
     pub fn refusal(&self, source: &Source, instrument: &Instrument, role: Option<Role>) -> Option<Refusal> {
         let withheld = |reason: String| Some((Status::Withheld, reason));
-        if let Some((front, _)) = self.detected.front.filter(|_| instrument.client_facing) {
+        let is_left_to_front = instrument.client_facing && self.profile.role != Some(Role::None);
+        if let Some((front, _)) = self.detected.front.filter(|_| is_left_to_front) {
             return withheld(format!("the {front} frontend gives it"));
         }
         let by_default = |role| !instrument.client_facing || role == Role::Decode;
@@ -184,7 +186,11 @@ impl<'a> Translator<'a> {
     fn attributes(&self, from_labels: Attributes, essential: &Attributes, instrument: &Instrument) -> Attributes {
         let mut attributes = essential.clone();
         attributes.extend(from_labels);
-        attributes.extend(self.profile.role.map(|role| (names::ROLE.to_owned(), role.name().into())));
+        if self.profile.role == Some(Role::None) {
+            attributes.remove(names::ROLE);
+        } else if let Some(role) = self.profile.role {
+            attributes.insert(names::ROLE.to_owned(), role.name().into());
+        }
         let is_set = |(name, value): (&String, &String)| attributes.get(name) == Some(&value.as_str().into());
         if !instrument.error_when.is_empty() && instrument.error_when.iter().all(is_set) {
             attributes.entry(names::ERROR_TYPE.into()).or_insert("_OTHER".into());
