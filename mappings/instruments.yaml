@@ -12,11 +12,18 @@ instruments:
   gen_ai.server.request.duration:
     { kind: histogram, unit: s, client_facing: true, description: Time from arrival to the last token }
   gen_ai.client.token.usage:
-    { kind: histogram, unit: "{token}", client_facing: true, description: Tokens per request }
+    kind: histogram
+    unit: "{token}"
+    client_facing: true
+    description: Tokens per request, as the engine processed them. With n above 1 each answer may count as a request
   inference.usage.input_tokens:
-    { kind: counter, unit: "{token}", client_facing: true, description: "Prompt tokens, cached ones included" }
+    kind: counter
+    unit: "{token}"
+    client_facing: true
+    description: >-
+      Prompt tokens that the engine processed, cached ones included. With n above 1 this is more than the client is told
   inference.usage.output_tokens:
-    { kind: counter, unit: "{token}", client_facing: true, description: Generated tokens }
+    { kind: counter, unit: "{token}", client_facing: true, description: "Tokens that the engine generated, delivered or not" }
   inference.usage.cache_read.input_tokens:
     { kind: counter, unit: "{token}", client_facing: true, description: Prompt tokens found in a cache }
   inference.request.finished:
@@ -24,7 +31,7 @@ instruments:
     unit: "{request}"
     client_facing: true
     error_when: { inference.finish_reason: error }
-    description: Requests that ended
+    description: Requests that ended in the engine. With n above 1 each answer may count as one
   inference.request.rejected:
     { kind: counter, unit: "{request}", client_facing: true, description: Requests turned away by a queue limit }
   inference.request.aborted:

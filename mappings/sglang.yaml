@@ -1,31 +1,69 @@
 # yaml-language-server: $schema=../docs/schemas/mapping.json
-# SGLang 0.4 to 1.0.
+# SGLang 0.4 to 1.0, also under Ray Serve.
 engine: sglang
-prefixes: ["sglang:"]
+prefixes: ["sglang:", "ray_sglang:"]
+shares_pages: true
+variants:
+  # Ray rebuilds each histogram's sum from the midpoints of its buckets.
+  - prefixes: "ray_sglang:"
+    estimated_sums: true
+    labels:
+      Component: { drop: sum }
+      SessionName: { drop: sum }
+      Version: { drop: sum }
+      NodeAddress: { drop: sum }
+    # Each rank is a Ray worker of its own, and nothing says which ranks make one engine. So the first rank of each
+    # stands for its copies.
+    first_replicas_only: true
 reject:
   - when: { family: "*", where: { worker_addr: "*" } }
     say: it is an SGLang router, which repeats its workers' figures; scrape the workers instead
 embeddings:
   when: { family: http_responses_total, where: { status_code: 2*, endpoint: [/v1/embeddings, /encode] } }
+  others:
+    rerank: { family: http_responses_total, where: { status_code: 2*, endpoint: [/v1/rerank, /v1/score] } }
+    classify: { family: http_responses_total, where: { status_code: 2*, endpoint: [/classify, /v1/classify] } }
   unless:
     family: http_responses_total
-    where: { status_code: 2*, endpoint: [/generate, /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages] }
+    where:
+      status_code: 2*
+      endpoint:
+        [/generate, /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages, /api/chat, /api/generate,
+         /vertex_generate]
 used_when:
   - { family: num_requests_total }
   - { family: e2e_request_latency_seconds }
 landmarks:
   num_retracted_reqs: { since: 0.5.2 }
   num_paused_reqs: {}
-  max_total_num_tokens: {}
+  max_total_num_tokens: { before_sources: true }
   realtime_tokens_total: { since: 0.5.7 }
   time_per_output_token_seconds: { until: 0.4.4.post3 }
   num_grammar_queue_reqs: { since: 0.4.6.post4 }
   per_stage_req_latency_seconds: { since: 0.5.3 }
-  http_requests_active: { since: 0.5.8 }
+  http_requests_active: { since: 0.5.8, before_sources: true }
   full_token_usage: { since: 0.5.10 }
   uncached_prompt_tokens_histogram: { since: 0.5.12 }
-  startup_time_seconds: { since: 0.5.17 }
+  startup_time_seconds: { since: 0.5.17, before_sources: true }
   prefill_effective_tokens_total: { since: 0.5.18 }
+expected_labels:
+  - { label: model_name, except: http_responses_total }
+  - label: tp_rank
+    since: 0.4.9.post3
+    families: &scheduler
+      [num_running_reqs, num_queue_reqs, token_usage, num_used_tokens, kv_used_tokens, kv_evictable_tokens,
+       kv_available_tokens, queue_time_seconds, num_retracted_requests_total, total_retracted_reqs]
+  - { label: pp_rank, since: 0.4.9.post3, families: *scheduler }
+  - { label: moe_ep_rank, since: 0.5.7, families: *scheduler }
+  - { label: dp_rank, optional: true, families: *scheduler }
+  - { label: engine_type, since: 0.4.3.post4, families: *scheduler }
+  - { label: priority, optional: true, families: [num_running_reqs, num_queue_reqs] }
+  - label: is_streaming
+    since: 0.5.17
+    families: [time_to_first_token_seconds, e2e_request_latency_seconds, num_requests_total]
+  - { label: endpoint }
+  - { label: method }
+  - { label: status_code }
 identity:
   gauges: startup_time_seconds # durations, from 0.5.17
   labels: { pid: [num_retracted_reqs, num_paused_reqs] } # from 0.5.2
@@ -39,6 +77,7 @@ hints:
 labels:
   model_name: { rename: gen_ai.request.model }
   name: { rename: gen_ai.request.model } # before 0.4
+  model: { rename: gen_ai.request.model }
   engine_type: { rename: inference.role, values: { prefill: prefill, decode: decode, "*": "" } }
   is_streaming: { rename: gen_ai.request.stream, type: boolean }
   dp_rank: { rank: inference.dp_rank }
@@ -54,7 +93,11 @@ rules:
       Up to 0.5.21 a request that does not stream reports the time to its 50th token.
       From 0.5.17, gen_ai.request.stream=true selects the sound part.
   gen_ai.server.time_per_output_token:
-    from: { family: request_time_per_output_token_seconds, since: 0.5.22, appears: after_request }
+    from:
+      family: request_time_per_output_token_seconds
+      since: 0.5.22
+      appears: after_request
+      appears_once: [{ count: { family: generation_tokens_total }, per: { family: num_requests_total }, above: 1 }]
     note: The time_per_output_token_seconds of 0.4 includes queueing and prefill, and is never used.
   gen_ai.server.request.duration:
     from: { family: e2e_request_latency_seconds, appears: after_request }
@@ -68,7 +111,9 @@ rules:
     note: Needs --collect-tokens-histogram before 0.5.11.
   inference.usage.input_tokens:
     from: { family: prompt_tokens_total, appears: after_request }
-    note: Added when a request ends.
+    note: >-
+      What the engine processed, added when a request ends. A request for n answers counts its prompt n + 1 times,
+      while the client is told of one. The warm-up request counts too.
   inference.usage.output_tokens:
     from: { family: generation_tokens_total, appears: after_request }
     note: Added when a request ends.
@@ -77,7 +122,7 @@ rules:
     from: { family: cached_tokens_total, since: 0.4.3.post4, appears: after_event, labels: { cache_source: { drop: sum } } }
   inference.request.finished:
     from: { family: num_requests_total, since: 0.4.1.post6, appears: after_request }
-    note: SGLang gives no finish reason. Requests aborted while running are included.
+    note: SGLang gives no finish reason. Requests aborted while running are included. A request for n answers counts n + 1 times.
   inference.request.aborted:
     from: { family: num_aborted_requests_total, since: 0.4.7, appears: after_event }
     note: It counts abort commands, so aborting everything adds one.
@@ -92,10 +137,20 @@ rules:
         method: [POST, PUT]
         endpoint:
           [/generate, /encode, /classify, /invocations, /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages,
-           /v1/embeddings, /v1/classify, /v1/score, /v1/rerank, /v1/audio/transcriptions]
+           /v1/embeddings, /v1/classify, /v1/score, /v1/rerank, /v1/audio/transcriptions, /api/chat, /api/generate,
+           /vertex_generate]
     note: A stream that fails after its headers counts as 2xx.
   inference.inter_token.duration:
-    from: { family: inter_token_latency_seconds, since: 0.4.3.post3, appears: after_request }
+    from:
+      family: inter_token_latency_seconds
+      since: 0.4.3.post3
+      appears: after_request
+      # It comes with a stream's second chunk, which may hold several tokens, or past token 50 of another answer.
+      appears_once:
+        - { count: { family: generation_tokens_total }, per: { family: num_requests_total }, above: 51 }
+        - count: { family: generation_tokens_total, where: { is_streaming: "true" } }
+          per: { family: num_requests_total, where: { is_streaming: "true" } }
+          above: 8
     note: One sample a token; an output of k tokens is recorded as k equal gaps.
   inference.request.queue.duration:
     from: { family: queue_time_seconds, since: 0.5.3, appears: after_request }
@@ -143,3 +198,19 @@ examples:
       sglang:prompt_tokens_total{model_name="m"} 500
     gives: { inference.request.waiting: 2 }
     lacks: inference.usage.input_tokens
+  # Under Ray each rank is a worker of its own.
+  - page: |
+      ray_sglang_num_running_reqs{WorkerId="a",tp_rank="0",model_name="m"} 3
+      ray_sglang_num_running_reqs{WorkerId="b",tp_rank="1",model_name="m"} 3
+      ray_sglang_num_running_reqs{WorkerId="c",tp_rank="0",model_name="m"} 2
+      ray_sglang_num_running_reqs{WorkerId="d",tp_rank="1",model_name="m"} 2
+    gives: { inference.request.running: 5 }
+  # A release that renames tp_rank.
+  - page: |
+      sglang:num_retracted_requests_total{engine_type="unified",model_name="m",moe_ep_rank="0",pp_rank="0",tp="0"} 6
+      sglang:num_retracted_requests_total{engine_type="unified",model_name="m",moe_ep_rank="0",pp_rank="0",tp="1"} 6
+    lacks: inference.request.preempted
+    misses: inference.request.preempted
+  # A release that renames every family.
+  - page: 'sglang:engine_prompt_tokens_total{model_name="m"} 500'
+    misses: inference.usage.input_tokens

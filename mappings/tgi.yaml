@@ -2,11 +2,16 @@
 # Hugging Face Text Generation Inference, from the source of 3.3.7.
 engine: tgi
 prefixes: ["tgi_"]
+shares_pages: true
+expected_labels: [{ label: err }]
 used_when: { family: request_success }
 ask_release: { path: /info, field: /version }
 ask_model: { path: /v1/models, field: /data/0/id }
 hints:
   200: TGI shows nothing before its first request
+
+labels:
+  model: { rename: gen_ai.request.model } # where a platform adds it
 
 rules:
   gen_ai.server.time_per_output_token:

@@ -2,6 +2,7 @@
 # TensorRT-LLM's trtllm-serve, 1.1 to 1.3, from its source.
 engine: trtllm
 prefixes: ["trtllm_"]
+shares_pages: true
 unprefixed: # 1.1
   when: { family: request_success_total, where: { engine_type: "*" } }
 path: /prometheus/metrics
@@ -9,7 +10,11 @@ used_when:
   - { family: request_success_total }
   - { family: e2e_request_latency_seconds }
 landmarks:
-  model_config_info: { since: "1.3" }
+  model_config_info: { since: "1.3", before_sources: true }
+expected_labels:
+  - { label: model_name }
+  - { label: finished_reason }
+  - { label: pid, optional: true, families: [num_requests_running, num_requests_waiting, kv_cache_utilization] }
 identity: { labels: { pid: [model_config_info, num_requests_running] } }
 ask_release: { path: /version, field: /version }
 ask_model: { path: /v1/models, field: /data/0/id }
@@ -18,6 +23,7 @@ hints:
 
 labels:
   model_name: { rename: gen_ai.request.model, values: { undefined: "" } }
+  model: { rename: gen_ai.request.model }
   engine_type: { drop: sum }
   pid: { replica: max }
 

@@ -1,11 +1,15 @@
 # yaml-language-server: $schema=../docs/schemas/mapping.json
-# vLLM 0.6 to 0.36: V0, V1 and the Rust frontend, also under Ray Serve, KServe and NIM.
+# vLLM 0.6 to 0.36: V0, V1 and the Rust frontend, also under Ray Serve, KServe, NIM, Triton and vLLM-Omni.
 engine: vllm
 prefixes: ["vllm:", "ray_vllm:", "kserve_vllm:"]
+shares_pages: true
 unprefixed: # NIM
   when:
     - { family: num_requests_running, where: { model_name: "*", engine_type: "" } }
     - { family: num_requests_waiting }
+  any: [{ family: gpu_cache_usage_perc }, { family: kv_cache_usage_perc }, { family: num_request_max }, { family: request_finish_total }]
+  # MindIE uses the same names, and what it means by them is unverified.
+  unless: [{ family: npu_cache_usage_perc }, { family: request_received_total }]
   expects:
     - gen_ai.server.time_to_first_token
     - gen_ai.server.request.duration
@@ -16,19 +20,44 @@ unprefixed: # NIM
 reject:
   - when: { family: "*", where: { server: "*", model_name: "" } }
     say: it is a vLLM router, which repeats its servers' figures; scrape the servers instead
-needs_role_when:
-  - { family: nixl_xfer_time_seconds }
-  - { family: mooncake_xfer_time_seconds }
-  - { family: prompt_tokens_by_source_total, where: { source: external_kv_transfer } }
+variants:
+  # Ray rebuilds each histogram's sum from the midpoints of its buckets.
+  - { prefixes: "ray_vllm:", estimated_sums: true }
+  # Triton's backend has a few counters and histograms of its own making, and no gauges.
+  - when: { family: "*", where: { model: "*", version: "*", model_name: "" } }
+    expects: [gen_ai.server.time_to_first_token, inference.usage.input_tokens, inference.usage.output_tokens]
+  # vLLM-Omni counts a request in each stage. The first has the client's prompt, but only a part of the duration.
+  - when: { family: "*", where: { stage: ["0", "1", "2", "3", "4", "5", "6", "7"] } }
+    labels:
+      stage: { rename: inference.stage, type: integer }
+      replica: { rank: inference.dp_rank }
+    client_facing_where: { stage: ["", "0"] }
+    ignores: e2e_request_latency_seconds
+disaggregation:
+  # The families of offloading and of cache servers (kv_offload_*, mooncake_store_*) show no disaggregation.
+  connectors:
+    - { transfers: { family: nixl_xfer_time_seconds } }
+    - { transfers: { family: mooncake_xfer_time_seconds }, counted_by_sender: true }
+  loaded_tokens: { family: prompt_tokens_by_source_total, where: { source: external_kv_transfer } }
+  answer_tokens: { family: request_generation_tokens }
 embeddings:
   when: { family: http_requests_total, absolute: true, where: { status: 2xx, handler: [/v1/embeddings, /v2/embed] } }
+  others:
+    rerank:
+      family: http_requests_total
+      absolute: true
+      where: { status: 2xx, handler: [/rerank, /v1/rerank, /v2/rerank, /score, /v1/score] }
+    classify: { family: http_requests_total, absolute: true, where: { status: 2xx, handler: /classify } }
+    pooling: { family: http_requests_total, absolute: true, where: { status: 2xx, handler: /pooling } }
   unless:
     family: http_requests_total
     absolute: true
     where:
       status: 2xx
       method: POST
-      handler: [/v1/chat/completions, /v1/completions, /v1/responses, /v1/messages, /v1/audio/*, /inference/v1/generate]
+      handler:
+        [/v1/chat/completions, /v1/chat/completions/batch, /v1/completions, /v1/responses, /v1/messages, /v1/audio/*,
+         /cohere/v2/chat, /inference/v1/generate]
 used_when:
   - { family: request_success_total }
   - { family: e2e_request_latency_seconds }
@@ -49,6 +78,14 @@ landmarks:
   num_requests_waiting_by_reason: { since: 0.20.0 }
   request_num_preemptions: { since: 0.30.0 }
   prompt_tokens_cached_by_source_total: { since: 0.32.0 }
+expected_labels:
+  - { label: model_name }
+  - { label: finished_reason }
+  - { label: engine, families: [kv_cache_usage_perc, request_time_per_output_token_seconds] } # only V1 has these
+  - { label: pid, families: kv_cache_usage_perc, optional: true }
+  - { label: handler, families: http_requests_total }
+  - { label: method, families: http_requests_total }
+  - { label: status, families: http_requests_total }
 # With several API servers the page has no start times, and only 0.9.2 to 0.11.0 have this label.
 identity: { labels: { pid: kv_cache_usage_perc } }
 ask_release: { path: /version, field: /version }
@@ -59,6 +96,7 @@ never_pass: lora_requests_info # it gains a series for every combination of adap
 
 labels:
   model_name: { rename: gen_ai.request.model }
+  model: { rename: gen_ai.request.model } # Triton, and platforms that add it
   engine: { rank: inference.dp_rank }
   pid: { replica: max }
   # Ray's constants. Its WorkerId and ReplicaId tell engines apart, so gauges keep them.
@@ -83,7 +121,9 @@ rules:
       vLLM records a zero for each answer of fewer than two tokens; those are taken out.
       Its time_per_output_token_seconds is one sample a gap, not a request, and is never used here.
   gen_ai.server.request.duration:
-    from: { family: e2e_request_latency_seconds, appears: after_request, approximate_on: decode }
+    from:
+      - { family: e2e_request_latency_seconds, appears: after_request, approximate_on: decode }
+      - { family: "vllm_omni:e2e_request_latency_s", absolute: true, appears: optionally }
     note: Client disconnects are left out by the Python frontend and counted by the Rust one.
   gen_ai.client.token.usage:
     from:
@@ -92,7 +132,7 @@ rules:
     note: Finished requests only, so the sums trail the token counters. Bill from the counters.
   inference.usage.input_tokens:
     from: { family: prompt_tokens_total, appears: after_request }
-    note: A request for n answers counts its prompt n times.
+    note: What the engine processed. A request for n answers counts its prompt n times, while the client is told of one.
   inference.usage.output_tokens:
     from: { family: generation_tokens_total, appears: after_request }
   inference.usage.cache_read.input_tokens:
@@ -110,7 +150,14 @@ rules:
       - family: request_finish_total
         appears: optionally
         labels: &finish_reason { finished_reason: { rename: inference.finish_reason } }
-      - { family: request_success_total, appears: after_request, labels: *finish_reason }
+      - family: request_success_total
+        appears: after_request
+        labels: *finish_reason
+        # Only the Rust frontend declares the families of features that are switched off.
+        omit_zero: { where: { finished_reason: abort }, unless: { family: kvcr_state } }
+    note: >-
+      A request for n answers counts n times. The Python frontend never counts a client's disconnect, so its
+      `abort` is exported only once the engine itself has aborted a request.
   inference.request.rejected:
     from: { family: admission_rejections_total, since: 0.32.0, appears: after_event, labels: { reason: { drop: sum } } }
   inference.http.responses:
@@ -124,12 +171,16 @@ rules:
         method: POST
         handler:
           [/v1/chat/completions, /v1/completions, /v1/responses, /v1/messages, /v1/embeddings, /v2/embed, /v1/audio/*,
-           /pooling, /classify, /score, /v1/score, /rerank, /v1/rerank, /v2/rerank, /invocations, /inference/v1/generate]
+           /pooling, /classify, /score, /v1/score, /rerank, /v1/rerank, /v2/rerank, /invocations, /inference/v1/generate,
+           /v1/chat/completions/batch, /cohere/v2/chat, /generative_scoring]
     note: A stream that fails after its headers counts as 2xx.
   inference.inter_token.duration:
     from:
       - { family: inter_token_latency_seconds, since: 0.10.2, appears: after_request }
-      - { family: time_per_output_token_seconds, until: 0.14.1, appears: after_request }
+      - family: time_per_output_token_seconds
+        until: 0.14.1
+        appears: after_request
+        appears_once: [{ count: { family: generation_tokens_total }, per: { family: time_to_first_token_seconds }, above: 1 }]
     note: One sample an output, which may carry several tokens under speculative decoding.
   inference.request.queue.duration:
     from: { family: request_queue_time_seconds, since: 0.6.6, appears: after_request }
@@ -186,3 +237,49 @@ examples:
     lacks: inference.usage.input_tokens
   - page: 'vllm:num_requests_running{server="http://worker-1:8000"} 4'
     lacks: inference.request.running
+  # A prefill worker: a connector, nothing received, and answers of one token.
+  - page: |
+      vllm:prompt_tokens_total{model_name="m"} 900
+      vllm:prompt_tokens_cached_total{model_name="m"} 100
+      # TYPE vllm:nixl_xfer_time_seconds histogram
+      vllm:nixl_xfer_time_seconds_bucket{le="+Inf",model_name="m"} 0
+      vllm:nixl_xfer_time_seconds_count{model_name="m"} 0
+      # TYPE vllm:request_generation_tokens histogram
+      vllm:request_generation_tokens_bucket{le="1.0",model_name="m"} 9
+      vllm:request_generation_tokens_bucket{le="+Inf",model_name="m"} 10
+      vllm:request_generation_tokens_count{model_name="m"} 10
+    gives: { inference.usage.cache_read.input_tokens: 100 }
+    lacks: inference.usage.input_tokens
+  # Offloading, with no connector.
+  - page: |
+      vllm:prompt_tokens_cached_total{model_name="m"} 600
+      vllm:prompt_tokens_by_source_total{model_name="m",source="external_kv_transfer"} 600
+    gives: { inference.usage.cache_read.input_tokens: 600 }
+  - page: |
+      vllm:prompt_tokens_total{model_name="m",replica="0",stage="0"} 1000
+      vllm:prompt_tokens_total{model_name="m",replica="0",stage="1"} 1100
+    gives: { inference.usage.input_tokens: 1000 }
+  - page: 'vllm:prompt_tokens_total{model="summarise",version="1"} 60'
+    gives: { inference.usage.input_tokens: 60 }
+  - page: 'ray_vllm_prompt_tokens_total{WorkerId="w1",model_name="m"} 70'
+    gives: { inference.usage.input_tokens: 70 }
+  # MindIE.
+  - page: |
+      num_requests_running{model_name="m"} 4
+      num_requests_waiting{model_name="m"} 1
+      npu_cache_usage_perc{model_name="m"} 0.4
+    lacks: inference.request.running
+  # A reranker.
+  - page: |
+      http_requests_total{handler="/v1/rerank",method="POST",status="2xx"} 4
+      # TYPE vllm:time_to_first_token_seconds histogram
+      vllm:time_to_first_token_seconds_bucket{le="+Inf",model_name="m"} 40
+      vllm:time_to_first_token_seconds_count{model_name="m"} 40
+    lacks: gen_ai.server.time_to_first_token
+  - page: 'vllm:request_success_total{finished_reason="abort",model_name="m"} 0'
+    lacks: inference.request.finished
+  # Two engines on one page.
+  - page: |
+      vllm:prompt_tokens_total{model_name="chat"} 1000
+      sglang:prompt_tokens_total{model_name="code"} 2000
+    gives: { inference.usage.input_tokens: 3000 }

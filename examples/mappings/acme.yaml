@@ -6,6 +6,11 @@ used_when: { family: requests_total }
 labels:
   model: { rename: gen_ai.request.model }
   shard: { replica: max }
+expected_labels:
+  - { label: model }
+  - { label: outcome }
+  - { label: direction }
+  - { label: shard, families: cache_percent }
 
 rules:
   gen_ai.server.time_to_first_token:

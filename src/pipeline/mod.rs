@@ -10,6 +10,8 @@ pub mod plan;
 mod doubts;
 mod export;
 mod notice;
+mod observed;
+mod role;
 mod stages;
 mod target;
 

@@ -9,11 +9,12 @@ use crate::pipeline::page::Dropped;
 pub enum Notice {
     NoEngine { setting: Option<String>, hints: String },
     Skipped(String),
-    Missing(Vec<String>),
+    Missing(Shortfall),
     LoadBalancer,
     ReadingsLeftOut(Doubt),
     DuplicateTarget(String),
     NeedsRole,
+    AwaitsRole,
     DroppedLines(Dropped),
     InvalidSeries(u64),
     Overflow { series: usize, limit: usize },
@@ -29,7 +30,7 @@ impl Notice {
             Self::LoadBalancer => "load_balancer",
             Self::ReadingsLeftOut(_) => "readings_left_out",
             Self::DuplicateTarget(_) => "duplicate_target",
-            Self::NeedsRole => "needs_role",
+            Self::NeedsRole | Self::AwaitsRole => "needs_role",
             Self::DroppedLines(_) => "dropped_lines",
             Self::InvalidSeries(_) => "invalid_series",
             Self::Overflow { .. } => "series_limit",
@@ -48,12 +49,7 @@ impl fmt::Display for Notice {
                 "the page has no families of a known engine ({hints}); check the port, or add a mapping with --mappings"
             ),
             Self::Skipped(why) => write!(f, "skipping the page: {why}"),
-            Self::Missing(names) => write!(
-                f,
-                "expected instruments are missing: {}; an upgrade may have renamed a family, \
-                 so run `genai-bridge inspect` on the page and add the new name with --mappings",
-                names.join(", ")
-            ),
+            Self::Missing(shortfall) => shortfall.fmt(f),
             Self::LoadBalancer => f.write_str(
                 "several servers take turns at this address, as behind a load balancer; its counters and histograms \
                  are stopped: scrape each server directly",
@@ -73,6 +69,10 @@ impl fmt::Display for Notice {
                 "the server counts KV transfers but has no role, so a disaggregated request may count twice; \
                  set the target's `role` to prefill or decode",
             ),
+            Self::AwaitsRole => f.write_str(
+                "the server has a KV transfer connector and its answers do not tell yet whether it is a prefill \
+                 worker, so its counts wait; to end the wait, set the target's `role` to prefill, decode or none",
+            ),
             Self::DroppedLines(dropped) => write!(f, "{dropped}; the rest of the page was used"),
             Self::InvalidSeries(count) => write!(
                 f,
@@ -85,5 +85,29 @@ impl fmt::Display for Notice {
                  their gauges are left out; raise the limit or keep fewer labels"
             ),
         }
+    }
+}
+
+/// What a page lacks of all that its engine should show.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Shortfall {
+    /// The instruments whose families are not on the page.
+    pub absent: Vec<String>,
+    /// What is wrong with families that are.
+    pub faults: Vec<String>,
+}
+
+impl fmt::Display for Shortfall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.absent.is_empty() {
+            write!(f, "expected instruments are missing: {}; ", self.absent.join(", "))?;
+        }
+        for fault in &self.faults {
+            write!(f, "{fault}; ")?;
+        }
+        f.write_str(
+            "an upgrade may have renamed or changed a family or a label, \
+             so run `genai-bridge inspect` on the page and add the new name with --mappings",
+        )
     }
 }

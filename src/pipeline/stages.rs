@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use super::export::Export;
-use super::notice::Notice;
+use super::notice::{Notice, Shortfall};
 use super::target::{TargetIdentity, TargetState};
 use crate::pipeline::ledger::{ExportOptions, Ledger, Outcome, ScrapeContext, Scratch, Writer};
 use crate::pipeline::mapping::Catalog;
 use crate::pipeline::page::{Format, Page, Reader, Shape, Unreadable, Wanted};
-use crate::pipeline::plan::{Options, Passthrough, Plan, Profile, Report, compile};
+use crate::pipeline::plan::{Options, Passthrough, Plan, Profile, Report, TraitsByEngine, compile};
 use crate::support::cache::Cache;
 use crate::support::otlp::Encoder;
+
+/// A server that has just started needs a few pages to show its role, and that is worth no warning.
+const PAGES_TO_AWAIT_A_ROLE: u32 = 20;
 
 pub(super) struct Compiled {
     shape: Arc<Shape>,
     profile: Profile,
+    traits: TraitsByEngine,
     plan: Arc<Plan>,
 }
 
@@ -76,15 +80,21 @@ impl Pipeline {
         body: &[u8],
         format: Format,
     ) -> Result<Scrape, Unreadable> {
-        let page = self.reader.read(&mut state.layout, body, format)?;
-        let plan = self.plan(state, identity, &page);
-        // Without a request to go by, as after a restart, the target stays what it was.
-        let (embeds, generates) = (plan.embeds.has_counted(&page), plan.generates.has_counted(&page));
-        if (embeds || generates) && state.only_embeds == generates {
-            state.only_embeds = !generates;
+        let mut page = self.reader.read(&mut state.layout, body, format)?;
+        let mut plan = self.plan(state, identity, &page);
+        if state.observed.read(&plan, &page) {
             state.compiled = None;
+            plan = self.plan(state, identity, &page);
+            // Which counts wait for a role is known only from the plan for that role.
+            if state.observed.read(&plan, &page) {
+                state.compiled = None;
+                plan = self.plan(state, identity, &page);
+            }
         }
-        Ok(Scrape { plan: self.plan(state, identity, &page), page })
+        for slot in &plan.estimated_sums {
+            page.forget_sum(*slot);
+        }
+        Ok(Scrape { page, plan })
     }
 
     pub fn record(
@@ -92,17 +102,29 @@ impl Pipeline {
         state: &mut TargetState,
         identity: &TargetIdentity,
         page: &Page,
-        context: ScrapeContext,
+        mut context: ScrapeContext,
     ) -> Recorded {
         let plan = self.plan(state, identity, page);
+        if state.awaits_role() {
+            context.postpone_counts = true;
+            state.pages_awaiting_role = state.pages_awaiting_role.saturating_add(1);
+        } else {
+            state.pages_awaiting_role = 0;
+        }
         let outcome = self.enter(state, |ledger, writer| ledger.record(&plan, page, context, writer));
         let (left_out, doubt) = state.doubts.report();
-        let missing: Vec<String> = match (&plan.engine, &state.had_engine) {
+        let (missing, shortfall) = match (&plan.engine, &state.had_engine) {
             // A server that has just restarted may show an empty page for a while.
-            (None, Some(engine)) if !page.shape.families.is_empty() => self.given_by_all_releases(engine),
-            _ => plan.missing_on(page).map(str::to_owned).collect(),
+            (None, Some(engine)) if !page.shape.families.is_empty() => {
+                let missing = self.given_by_all_releases(engine);
+                (missing.clone(), Shortfall { absent: missing, faults: Vec::new() })
+            }
+            _ => gaps_on(&plan, page),
         };
-        let mut notices = self.notices(identity, &plan, page, &outcome, &missing);
+        let mut notices = self.notices(identity, &plan, page, &outcome, shortfall);
+        if state.pages_awaiting_role > PAGES_TO_AWAIT_A_ROLE {
+            notices.push(Notice::AwaitsRole);
+        }
         notices.extend(doubt.map(Notice::ReadingsLeftOut));
         Recorded {
             export: self.export(state),
@@ -133,7 +155,7 @@ impl Pipeline {
     }
 
     pub fn explain(&self, state: &TargetState, identity: &TargetIdentity, page: &Page) -> Report {
-        compile(&self.catalog, &page.shape, &state.profile(identity), &self.options).1
+        compile(&self.catalog, &page.shape, &state.profile(identity), &state.observed.traits, &self.options).1
     }
 
     /// Frees what only targets that are gone were using.
@@ -148,15 +170,18 @@ impl Pipeline {
             return compiled.plan.clone();
         }
         let profile = state.profile(identity);
-        let is_it = |known: &Compiled| Arc::ptr_eq(&known.shape, shape) && known.profile == profile;
-        let compiled = self.plans.share((Arc::as_ptr(shape), &profile), is_it, || {
-            let (plan, _) = compile(&self.catalog, shape, &profile, &self.options);
+        let traits = &state.observed.traits;
+        let is_it =
+            |known: &Compiled| Arc::ptr_eq(&known.shape, shape) && known.profile == profile && known.traits == *traits;
+        let compiled = self.plans.share((Arc::as_ptr(shape), &profile, traits), is_it, || {
+            let (plan, _) = compile(&self.catalog, shape, &profile, traits, &self.options);
             // The size includes the shape, which this entry keeps in memory.
             let bytes = 4096 + plan.streams.len() * 512 + plan.present.len() * 256;
-            (Compiled { shape: shape.clone(), profile: profile.clone(), plan: Arc::new(plan) }, bytes)
+            let plan = Arc::new(plan);
+            (Compiled { shape: shape.clone(), profile: profile.clone(), traits: traits.clone(), plan }, bytes)
         });
+        state.note_engine(&compiled.plan);
         state.describe_resource(identity, &compiled.plan, profile.release.as_ref());
-        state.had_engine = compiled.plan.engine.clone().or(state.had_engine.take());
         state.compiled.insert(compiled).plan.clone()
     }
 
@@ -189,7 +214,7 @@ impl Pipeline {
         plan: &Plan,
         page: &Page,
         outcome: &Outcome,
-        missing: &[String],
+        shortfall: Shortfall,
     ) -> Vec<Notice> {
         let no_engine =
             || Notice::NoEngine { setting: identity.profile.engine.clone(), hints: self.catalog.hints(200).join("; ") };
@@ -197,9 +222,9 @@ impl Pipeline {
         [
             plan.skipped.clone().map(Notice::Skipped),
             (plan.engine.is_none() && plan.skipped.is_none()).then(no_engine),
-            (!missing.is_empty()).then(|| Notice::Missing(missing.to_vec())),
+            (shortfall != Shortfall::default()).then_some(Notice::Missing(shortfall)),
             outcome.load_balancer.then_some(Notice::LoadBalancer),
-            plan.needs_role.has_counted(page).then_some(Notice::NeedsRole),
+            plan.signs.iter().any(|signs| signs.needs_role.has_counted(page)).then_some(Notice::NeedsRole),
             (page.dropped.lines > 0).then_some(Notice::DroppedLines(page.dropped)),
             (outcome.invalid_series > 0).then_some(Notice::InvalidSeries(outcome.invalid_series)),
             (plan.overflowed > 0).then(overflow),
@@ -208,4 +233,23 @@ impl Pipeline {
         .flatten()
         .collect()
     }
+}
+
+/// The instruments that the page does not give as it should, and why.
+fn gaps_on(plan: &Plan, page: &Page) -> (Vec<String>, Shortfall) {
+    let add_once = |list: &mut Vec<String>, entry: &String| {
+        if !list.contains(entry) {
+            list.push(entry.clone());
+        }
+    };
+    let mut instruments = Vec::new();
+    let mut shortfall = Shortfall::default();
+    for gap in plan.gaps.iter().filter(|gap| gap.due.is_due(page)) {
+        add_once(&mut instruments, &gap.instrument);
+        match &gap.fault {
+            Some(fault) => add_once(&mut shortfall.faults, fault),
+            None => add_once(&mut shortfall.absent, &gap.instrument),
+        }
+    }
+    (instruments, shortfall)
 }

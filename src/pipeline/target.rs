@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::doubts::RecentDoubts;
+use super::observed::Observed;
 use super::stages::Compiled;
 use crate::pipeline::ledger::Ledger;
 use crate::pipeline::page::Layout;
@@ -30,7 +31,9 @@ pub struct TargetState {
     pub(super) resource: Box<[u8]>,
     /// Whether this target's pages have come from an engine, so that losing all its families is an alarm.
     pub(super) had_engine: Option<String>,
-    pub(super) only_embeds: bool,
+    pub(super) observed: Observed,
+    /// For how many pages in a row the counts have waited until a role can be told.
+    pub(super) pages_awaiting_role: u32,
     release: Option<Release>,
     model: Option<String>,
 }
@@ -53,13 +56,27 @@ impl TargetState {
         let mut profile = identity.profile.clone();
         profile.release = profile.release.or(self.release.clone());
         profile.model = profile.model.or(self.model.clone());
-        profile.operation = profile.operation.or(self.only_embeds.then(|| "embeddings".to_owned()));
         profile
+    }
+
+    /// Whether the counts of the last page wait until the server's role can be told.
+    pub fn awaits_role(&self) -> bool {
+        self.observed.awaits_role
+    }
+
+    /// Of several engines on a page, the target keeps the one that it had: the name is part of its resource, and
+    /// under a new resource a backend would count the same totals again.
+    pub(super) fn note_engine(&mut self, plan: &Plan) {
+        let is_still_there = plan.signs.iter().any(|signs| Some(&signs.engine) == self.had_engine.as_ref());
+        if plan.engine.is_some() && !is_still_there {
+            self.had_engine.clone_from(&plan.engine);
+        }
     }
 
     pub(super) fn describe_resource(&mut self, identity: &TargetIdentity, plan: &Plan, release: Option<&Release>) {
         let mut attributes: Attributes = plan.resource.clone();
-        let engine = plan.engine.as_deref().or(self.had_engine.as_deref());
+        let engine = self.had_engine.as_deref();
+        let release = release.filter(|_| plan.signs.len() <= 1);
         attributes.entry(names::SERVICE_NAME.into()).or_insert(engine.unwrap_or("unknown_service").into());
         attributes.extend(release.map(|release| (names::SERVICE_VERSION.into(), release.to_string().as_str().into())));
         attributes.extend(identity.resource.iter().cloned());

@@ -1,9 +1,6 @@
 //! The built-in mappings against workloads of known totals, and against each quirk of an engine.
 
-use genai_bridge::pipeline::Notice;
-use genai_bridge::support::otlp::Temporality;
-
-use crate::rig::{Rig, fixture, histogram, translate};
+use crate::rig::{fixture, histogram, translate};
 use crate::support::Books;
 use crate::support::names::*;
 
@@ -103,14 +100,6 @@ fn a_disaggregated_request_counts_once() {
     assert_eq!(gives(&page, &["--role", "prefill"], &none_for_clients).total(CACHED), Some(22_416.));
     gives(&page, &["--role", "decode"], &[(INPUT, Some(118_936)), (CACHED, None), (TTFT, None), (DURATION, None)]);
     gives(&page, &["--role", "decode", "--approximations"], &[(TTFT, Some(220)), (CACHED, None)]);
-}
-
-#[test]
-fn a_server_that_counts_transfers_is_asked_for_its_role() {
-    let page = |count| format!("vllm:prompt_tokens_by_source_total{{source=\"external_kv_transfer\"}} {count}\n");
-    let mut rig = Rig::new(Temporality::Delta);
-    assert_eq!((rig.scrape(&page(0)).notices, rig.scrape(&page(9)).notices), (vec![], vec![Notice::NeedsRole]));
-    assert!(!translate(&[&page(9)], &["--role", "decode"]).1.contains("role"));
 }
 
 #[test]

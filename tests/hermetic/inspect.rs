@@ -61,7 +61,7 @@ fn an_instrument_is_expected_only_if_every_fitting_release_gives_it() {
     assert_eq!(status(&without("sglang-1.0.1", "cached_tokens"), &[], CACHED), "waiting");
     assert_eq!(status(&fixture("vllm-0.10.2-multiproc"), &[], CACHED), "approximate");
     assert_eq!(status(&fixture("sglang-1.0.1-prefill"), &[], INPUT), "withheld");
-    assert_eq!(status(&fixture("vllm-0.36.0").replace("running gauge", "running counter"), &[], RUNNING), "missing");
+    assert_eq!(status(&fixture("vllm-0.36.0").replace("running gauge", "running counter"), &[], RUNNING), "wrong_type");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod blindness;
 mod commands;
 mod conversion;
 mod delivery;
@@ -12,10 +13,12 @@ mod files;
 mod generated;
 mod inspect;
 mod ledger;
+mod mixed_pages;
 mod outbox;
 mod reading;
 mod receiver;
 mod rig;
+mod roles;
 mod running;
 mod scraping;
 mod secrets;

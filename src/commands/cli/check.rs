@@ -28,16 +28,17 @@ pub(super) fn run(flags: &Flags, out: &mut impl Write) -> anyhow::Result<()> {
 
 fn failures(entry: &MappingExample, catalog: &Arc<Catalog>) -> Vec<Diagnostic> {
     let MappingExample { engine, example, index, document, .. } = entry;
-    let tally = match translate(entry, catalog) {
-        Ok(tally) => tally,
+    let (tally, missing) = match translate(entry, catalog) {
+        Ok(result) => result,
         Err(problem) => {
             return vec![document.mistake(&[&"examples", index, &"page"], problem, "paste lines from a real page")];
         }
     };
-    let total = |name: &str| {
+    let exported = |name: &str| {
         let exported = engine.as_ref().and_then(|engine| catalog.exported_name(catalog.engines.get(engine)?, name));
-        tally.total(exported.unwrap_or(name))
+        exported.unwrap_or(name).to_owned()
     };
+    let total = |name: &str| tally.total(&exported(name));
     let remedy = "see what the page gives with `genai-bridge inspect`, then correct the rule or the example";
     let mut found = Vec::new();
     for (name, expected) in example.gives.iter().filter(|(name, _)| catalog.instruments.contains_key(*name)) {
@@ -57,10 +58,15 @@ fn failures(entry: &MappingExample, catalog: &Arc<Catalog>) -> Vec<Diagnostic> {
             remedy,
         ));
     }
+    for (position, name) in example.misses.iter().enumerate().filter(|(_, name)| !missing.contains(&exported(name))) {
+        let problem = format!("the example raises no alarm for `{name}`");
+        found.push(document.mistake(&[&"examples", index, &"misses", &position], problem, remedy));
+    }
     found
 }
 
-fn translate(entry: &MappingExample, catalog: &Arc<Catalog>) -> anyhow::Result<Tally> {
+/// What the example's page gives, and the instruments that it raises the alarm for.
+fn translate(entry: &MappingExample, catalog: &Arc<Catalog>) -> anyhow::Result<(Tally, Vec<String>)> {
     let example = &entry.example;
     let style = ExportOptions { temporality: Temporality::Cumulative, stale_markers: false };
     let mut pipeline = Pipeline::reading(Wanted::All, catalog.clone(), Options::default(), style);
@@ -70,10 +76,9 @@ fn translate(entry: &MappingExample, catalog: &Arc<Catalog>) -> anyhow::Result<T
     anyhow::ensure!(scrape.page.dropped.lines == 0, "the example's page has a mistake: {}", scrape.page.dropped);
 
     let mut tally = Tally::default();
-    if let Some(export) =
-        pipeline.record(&mut state, &identity, &scrape.page, ScrapeContext::at(crate::support::time::now())).export
-    {
+    let recorded = pipeline.record(&mut state, &identity, &scrape.page, ScrapeContext::at(crate::support::time::now()));
+    if let Some(export) = recorded.export {
         decode_points(&export.bytes)?.iter().for_each(|flat| tally.add(flat));
     }
-    Ok(tally)
+    Ok((tally, recorded.missing))
 }

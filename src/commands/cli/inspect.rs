@@ -11,7 +11,7 @@ use crate::config::{Environment, Translation, TranslationFlags};
 use crate::pipeline::Notice;
 use crate::pipeline::ledger::ScrapeContext;
 use crate::pipeline::mapping::Role;
-use crate::pipeline::page::{Shape, canonical};
+use crate::pipeline::page::{Page, canonical};
 use crate::pipeline::plan::{Finding, Report, Status};
 use crate::support::text::{closest_name, printable};
 
@@ -19,7 +19,7 @@ use crate::support::text::{closest_name, printable};
 pub(super) struct Arguments {
     /// A file, a URL or `-`
     page: String,
-    /// Fail if an expected instrument is missing, or no engine is found
+    /// Fail if an expected instrument or label is missing, a family has the wrong type, or no engine is found
     #[arg(long)]
     strict: bool,
     #[arg(long, short, value_enum, default_value_t, ignore_case = true)]
@@ -62,7 +62,10 @@ pub(super) async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::R
     let Report { detected_because, model, role, releases, findings, unmapped, unknown, added_away } =
         pipeline.explain(state, identity, &scrape.page);
 
-    let used = scrape.plan.used.has_counted(&scrape.page);
+    let mut notices = recorded.notices;
+    if state.awaits_role() {
+        notices.push(Notice::AwaitsRole);
+    }
     let inspection = Inspection {
         engine: scrape.plan.engine.clone(),
         detected_because,
@@ -70,13 +73,12 @@ pub(super) async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::R
         fitting_releases: releases,
         model,
         role,
-        instruments: findings.into_iter().map(|finding| entry(finding, used, &unknown, &scrape.page.shape)).collect(),
+        instruments: findings.into_iter().map(|finding| entry(finding, &unknown, &scrape.page)).collect(),
         missing: recorded.missing,
         labels_added_away: added_away,
         unmapped,
         dropped: recorded.dropped,
-        warnings: recorded
-            .notices
+        warnings: notices
             .iter()
             .filter(|notice| !matches!(notice, Notice::Missing(_)))
             .map(Notice::to_string)
@@ -89,16 +91,19 @@ pub(super) async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::R
     if arguments.strict { inspection.require_completeness() } else { Ok(()) }
 }
 
-fn entry(mut finding: Finding, used: bool, unknown: &[String], shape: &Shape) -> Entry {
-    match (finding.status, used) {
-        (Status::MissingOnceUsed, true) => finding.status = Status::Missing,
-        (Status::MissingOnceUsed, false) => {
-            (finding.status, finding.reason) = (Status::Waiting, "it appears with the first request".into())
-        }
-        _ => {}
+fn entry(mut finding: Finding, unknown: &[String], page: &Page) -> Entry {
+    let is_due = finding.due.is_due(page);
+    if finding.status == Status::MissingOnceUsed && is_due {
+        finding.status = Status::Missing;
+    } else if finding.status == Status::MissingOnceUsed {
+        finding.status = Status::Waiting;
+        finding.reason = "it appears with the first request that gives it a sample".into();
+    }
+    if !is_due {
+        finding.missing_labels.clear();
     }
     // A renamed family keeps its type.
-    let fits = |name: &&str| shape.named(&canonical(name)).any(|family| finding.kinds.contains(&family.kind));
+    let fits = |name: &&str| page.shape.named(&canonical(name)).any(|family| finding.kinds.contains(&family.kind));
     let candidates = || unknown.iter().map(String::as_str).filter(fits);
     let sources = finding.looked_for.iter().filter(|_| finding.status == Status::Missing);
     let best = sources.filter_map(|source| closest_name(source, candidates())).max_by(|a, b| a.0.total_cmp(&b.0));
@@ -111,10 +116,30 @@ impl Entry {
         part.rsplit_once('=').map_or(instrument.clone(), |(_, value)| format!("{instrument} ({value})"))
     }
 
+    fn status(&self) -> String {
+        match self.finding.status {
+            Status::Missing => "MISSING".to_owned(),
+            Status::WrongType => "WRONG TYPE".to_owned(),
+            _ if !self.finding.missing_labels.is_empty() => "LABEL MISSING".to_owned(),
+            status => format!("{status:?}").to_lowercase(),
+        }
+    }
+
+    /// Why `--strict` fails on it.
+    fn complaint(&self) -> Option<String> {
+        let name = self.name();
+        match self.finding.status {
+            Status::Missing => Some(format!("{name} is missing: {}", self.detail())),
+            Status::WrongType => Some(format!("{name} has a source of the wrong type: {}", self.detail())),
+            _ => self.finding.fault().map(|fault| format!("{name} is incomplete: {fault}")),
+        }
+    }
+
     fn detail(&self) -> String {
         let Finding { status, source, looked_for, reason, .. } = &self.finding;
         match (status, source, &self.resembles) {
-            (Status::Mapped, Some(source), _) => source.clone(),
+            (Status::Mapped, Some(source), _) => self.finding.fault().unwrap_or_else(|| source.clone()),
+            (Status::WrongType, ..) => reason.clone(),
             (_, Some(source), _) => format!("{source}: {reason}"),
             (Status::Missing, None, Some(near)) => {
                 format!("no {}; the unmapped {near} is most like it", looked_for.join(" or "))
@@ -135,10 +160,13 @@ impl Inspection {
             writeln!(out, "Engine:  {engine}, because {}\nRelease: {release}", printable(&self.detected_because))?;
             writeln!(out, "Model:   {}", printable(self.model.as_deref().unwrap_or("none, or several")))?;
             self.role.map_or(Ok(()), |role| writeln!(out, "Role:    {}", role.name()))?;
-            let status =
-                |entry: &Entry| format!("{:?}", entry.finding.status).to_lowercase().replace("missing", "MISSING");
-            let rows = self.instruments.iter().map(|entry| vec![entry.name(), status(entry), entry.detail()]);
-            writeln!(out, "\n{}", table::plain(&["INSTRUMENT", "STATUS", "SOURCE"], &[], rows))?;
+            for entries in self.instruments.chunk_by(|a, b| a.finding.engine == b.finding.engine) {
+                if entries.len() < self.instruments.len() {
+                    write!(out, "\nFrom {}:", entries[0].finding.engine)?;
+                }
+                let rows = entries.iter().map(|entry| vec![entry.name(), entry.status(), entry.detail()]);
+                writeln!(out, "\n{}", table::plain(&["INSTRUMENT", "STATUS", "SOURCE"], &[], rows))?;
+            }
         } else {
             writeln!(out, "Engine:  none")?;
         }
@@ -167,12 +195,11 @@ impl Inspection {
             "no instrument can come from this page: {}",
             printable(&self.warnings.join("; "))
         );
-        let missing = self.instruments.iter().filter(|entry| entry.finding.status == Status::Missing);
         let lines: Vec<String> =
-            missing.map(|entry| printable(&format!("{} is missing: {}", entry.name(), entry.detail()))).collect();
+            self.instruments.iter().filter_map(Entry::complaint).map(|line| printable(&line)).collect();
         anyhow::ensure!(
             lines.is_empty(),
-            "{}\nIf a family was renamed, add its new name in a file for --mappings",
+            "{}\nIf a family or a label was renamed, add its new name in a file for --mappings",
             lines.join("\nerror: ")
         );
         Ok(())

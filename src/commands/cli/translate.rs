@@ -68,6 +68,9 @@ pub(super) async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::R
     if let Some(doubt) = session.state.doubts.unreported() {
         warn!("{}", Notice::ReadingsLeftOut(doubt));
     }
+    if session.state.awaits_role() {
+        warn!("{}", Notice::AwaitsRole);
+    }
     if !tally.0.is_empty() {
         write!(out, "{}", table::totals(&tally))?;
     }

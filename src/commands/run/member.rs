@@ -155,7 +155,9 @@ impl Member {
         let ledger = &self.state.ledger;
         let has_restarted = || ledger.seems_restarted(&ledger.observe(&scrape.plan, &scrape.page, context));
         // While counts wait for the model, the ledger has not heard of the restart, and would report it at every page.
-        if !self.inquiry.is_about(engine) || (!self.inquiry.awaits_model() && !self.is_withheld && has_restarted()) {
+        if !self.inquiry.is_about(engine)
+            || (!self.inquiry.awaits_model() && !self.is_withheld && !self.state.awaits_role() && has_restarted())
+        {
             self.inquiry.begin(engine, &mut self.state);
         }
         self.inquiry.open_questions(|| Questions::about(catalog, &scrape.plan, &self.target.identity.profile))

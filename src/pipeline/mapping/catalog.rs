@@ -119,9 +119,10 @@ impl Catalog {
             let zeros =
                 engine.sources().filter_map(|source| Some((&source.minus_zeros.as_ref()?.family, source.absolute)));
             let sources = engine.sources().map(|source| (&source.family, source.absolute));
-            let conditions = engine.conditions().map(|condition| (&condition.family, condition.absolute));
+            let added = engine.sources().filter_map(|source| Some((source.plus.as_ref()?, source.absolute)));
+            let conditions = engine.conditions().into_iter().map(|condition| (&condition.family, condition.absolute));
             let identity = engine.identity.iter().flat_map(ProcessIdentity::families).map(|family| (family, false));
-            for (family, absolute) in sources.chain(zeros).chain(conditions).chain(identity) {
+            for (family, absolute) in sources.chain(zeros).chain(added).chain(conditions).chain(identity) {
                 let prefixes = engine.prefixes().iter().map(String::as_str).chain([""]);
                 names.extend(prefixes.map(|prefix| full_name(prefix, family, absolute)));
             }
@@ -163,12 +164,36 @@ impl Engine {
         self.rules.values().flat_map(|rule| rule.sources())
     }
 
-    fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        let lists = [&self.needs_role_when, &self.used_when, &self.complete_when].into_iter().flatten();
-        (lists.chain(self.unprefixed.as_ref().map(|unprefixed| &unprefixed.when)).flat_map(|list| list.iter()))
-            .chain(self.reject.iter().flatten().map(|rejection| &rejection.when))
-            .chain(self.embeddings.iter().flat_map(|embeddings| [&embeddings.when, &embeddings.unless]))
-            .chain(self.workers.iter().flat_map(|w| w.roles.iter().map(|sign| &sign.when).chain([&w.when])))
+    pub fn conditions(&self) -> Vec<&Condition> {
+        let mut all = Vec::new();
+        for list in [&self.needs_role_when, &self.used_when, &self.complete_when].into_iter().flatten() {
+            all.extend(list.iter());
+        }
+        all.extend(self.reject.iter().flatten().map(|rejection| &rejection.when));
+        all.extend(self.variants.iter().flatten().filter_map(|variant| variant.when.as_ref()));
+        if let Some(unprefixed) = &self.unprefixed {
+            all.extend(unprefixed.when.iter());
+            all.extend(unprefixed.any.iter().flatten());
+            all.extend(unprefixed.unless.iter());
+        }
+        if let Some(embeddings) = &self.embeddings {
+            all.extend(embeddings.operations().map(|(_, condition)| condition));
+            all.push(&embeddings.unless);
+        }
+        if let Some(workers) = &self.workers {
+            all.extend(workers.when.iter());
+            all.extend(workers.roles.iter().map(|sign| &sign.when));
+        }
+        if let Some(disaggregation) = &self.disaggregation {
+            all.extend(disaggregation.connectors.iter().map(|connector| &connector.transfers));
+            all.extend(&disaggregation.loaded_tokens);
+            all.push(&disaggregation.answer_tokens);
+        }
+        for source in self.sources() {
+            all.extend(source.appears_once.iter().flat_map(|ratio| [&ratio.count, &ratio.per]));
+            all.extend(source.omit_zero.as_ref().and_then(|omit| omit.unless.as_ref()));
+        }
+        all
     }
 
     fn overlay(&mut self, file: MappingFile) {
@@ -177,6 +202,7 @@ impl Engine {
         }
         replace_if_given!(self, file; prefixes unprefixed reject workers needs_role_when embeddings used_when);
         replace_if_given!(self, file; complete_when landmarks identity ask_release ask_model path never_pass);
+        replace_if_given!(self, file; shares_pages variants disaggregation expected_labels);
         self.hints.extend(file.hints);
         self.labels.extend(file.labels);
         for (name, rule) in file.rules {

@@ -22,6 +22,10 @@ impl Filter {
         self.0.iter().all(|(name, patterns)| patterns.iter().any(|pattern| matches_pattern(pattern, labels.get(name))))
     }
 
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     pub fn mentions(&self, label: &str) -> bool {
         self.0.contains_key(label)
     }

@@ -23,20 +23,28 @@ pub struct MappingFile {
     pub prefixes: Option<OneOrMany<String>>,
     /// How to recognise a page whose families have no prefix.
     pub unprefixed: Option<Unprefixed>,
+    /// `true` if its families never repeat another engine's figures, so that both are read where a page has both.
+    pub shares_pages: Option<bool>,
+    /// Deployments in which the engine's page differs from the usual one.
+    pub variants: Option<Vec<Variant>>,
     /// Pages that only repeat other servers' figures.
     pub reject: Option<Vec<Rejection>>,
     /// How to recognise this engine's workers, whose pages show another engine's families.
     pub workers: Option<Workers>,
     /// Signs of a disaggregated worker. A target that has counted one of these and has no role gets a warning.
     pub needs_role_when: Option<OneOrMany<Condition>>,
-    /// How to tell from request counts that a server only embeds.
+    /// How to tell a prefill or decode worker from its counts.
+    pub disaggregation: Option<Disaggregation>,
+    /// How to tell from request counts that a server generates nothing.
     pub embeddings: Option<Embeddings>,
     /// Any of these, above zero, shows a finished request.
     pub used_when: Option<OneOrMany<Condition>>,
     /// Any of these shows a server that has all its families from the start.
     pub complete_when: Option<OneOrMany<Condition>>,
     /// Known families that no rule reads. They show which releases fit a page, and are never taken for a renamed source.
-    pub landmarks: Option<IndexMap<String, Releases>>,
+    pub landmarks: Option<IndexMap<String, Landmark>>,
+    /// The labels that rules rest on. A page without one of them raises the alarm.
+    pub expected_labels: Option<Vec<ExpectedLabel>>,
     /// What tells one process of the engine from another, besides `process_start_time_seconds` and `_created` times.
     pub identity: Option<ProcessIdentity>,
     /// Where the server tells its release.
@@ -67,7 +75,7 @@ pub struct InstrumentEntry {
     pub description: Option<String>,
     /// Left to the one server that answers the client, so that a request counts once.
     pub client_facing: Option<bool>,
-    /// Not exported for a target that only embeds.
+    /// Not exported for a target that generates nothing, such as one that only embeds.
     pub generative: Option<bool>,
     /// A point with these attribute values also gets `error.type`.
     pub error_when: Option<BTreeMap<String, String>>,
@@ -127,6 +135,10 @@ pub struct Source {
     pub scale: Option<f64>,
     /// Takes out as many samples of zero as this bucket of another histogram counts.
     pub minus_zeros: Option<Bucket>,
+    /// For a counter, another family whose series are added to this one's.
+    pub plus: Option<String>,
+    /// For a counter, series that are not exported while they are zero.
+    pub omit_zero: Option<OmitZero>,
     /// The first release known to have it.
     pub since: Option<Release>,
     /// The last release known to have it.
@@ -136,6 +148,9 @@ pub struct Source {
     pub needs_release: bool,
     #[serde(default)]
     pub appears: Appears,
+    /// With `appears: after_request`: only some requests bring it, and any of these shows that one of them has come.
+    #[serde(default)]
+    pub appears_once: Vec<Ratio>,
     /// Used only with `approximations: true`.
     #[serde(default)]
     pub approximate: bool,
@@ -258,9 +273,89 @@ pub enum ValueType {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Releases {
+pub struct Landmark {
     pub since: Option<Release>,
     pub until: Option<Release>,
+    /// An idle server may show it before any family that a rule reads.
+    pub before_sources: bool,
+}
+
+/// Holds if `count` is more than `above` times `per`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ratio {
+    pub count: Condition,
+    pub per: Condition,
+    pub above: f64,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OmitZero {
+    /// The series whose zero would be mistaken for a measurement.
+    #[serde(rename = "where")]
+    pub filter: Filter,
+    /// Shows a server that does measure it.
+    pub unless: Option<Condition>,
+}
+
+/// It applies to the sources that rename, rank, merge or filter by the label.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExpectedLabel {
+    pub label: String,
+    /// The families that have it, as their sources name them. Default: all that take the prefix.
+    pub families: Option<OneOrMany<String>>,
+    /// The families that do not.
+    #[serde(default)]
+    pub except: OneOrMany<String>,
+    /// The first release known to have it.
+    pub since: Option<Release>,
+    /// Only some deployments have it, so it is missed only where an unknown label seems to have taken its place.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+/// It applies to a page with one of `prefixes`, if given, on which `when` holds, if given.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Variant {
+    pub prefixes: Option<OneOrMany<String>>,
+    pub when: Option<Condition>,
+    /// Rules for the labels that it adds.
+    pub labels: LabelRules,
+    /// The only instruments that may count as missing.
+    pub expects: Option<Vec<String>>,
+    /// The histograms' sums are estimates, and are not exported.
+    pub estimated_sums: bool,
+    /// The series that client-facing instruments come from, where a request is counted in several.
+    pub client_facing_where: Filter,
+    /// Copies of a figure differ in more labels than those with `replica`, so they cannot be matched with each
+    /// other. Of the series with one `rank`, only those with the lowest `replica` labels count.
+    pub first_replicas_only: bool,
+    /// Families that mean something else here, and give nothing.
+    pub ignores: OneOrMany<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Disaggregation {
+    /// A server is a candidate only if it has a series of one of these.
+    pub connectors: Vec<Connector>,
+    /// Counts prompt tokens whose cache came from outside the engine, by transfer or from offloading.
+    pub loaded_tokens: Option<Condition>,
+    /// The histogram of the tokens in each answer.
+    pub answer_tokens: Condition,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Connector {
+    /// Counts transfers of the KV cache.
+    pub transfers: Condition,
+    /// `true` if the worker that sends counts them, and not the one that receives.
+    #[serde(default)]
+    pub counted_by_sender: bool,
 }
 
 /// Things that are fixed when the engine starts. Family names are those after the prefix.
@@ -288,6 +383,11 @@ impl ProcessIdentity {
 pub struct Unprefixed {
     /// All must hold.
     pub when: OneOrMany<Condition>,
+    /// If given, one of these must hold too.
+    pub any: Option<Vec<Condition>>,
+    /// None may hold. They show another server that uses the same names.
+    #[serde(default)]
+    pub unless: OneOrMany<Condition>,
     /// The only instruments that may count as missing on such a page.
     pub expects: Option<Vec<String>>,
 }
@@ -303,7 +403,8 @@ pub struct Rejection {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workers {
-    pub when: Condition,
+    /// Any of these shows a worker.
+    pub when: OneOrMany<Condition>,
     /// The first that holds gives the role; otherwise it is `worker`.
     #[serde(default)]
     pub roles: Vec<RoleSign>,
@@ -326,8 +427,19 @@ pub struct RoleSign {
 pub struct Embeddings {
     /// Counts embedding requests.
     pub when: Condition,
+    /// Counts the requests of other operations that generate nothing, by the operation's name.
+    #[serde(default)]
+    pub others: IndexMap<String, Condition>,
     /// Counts generating requests.
     pub unless: Condition,
+}
+
+impl Embeddings {
+    /// Each operation that generates nothing, and what counts its requests.
+    pub fn operations(&self) -> impl Iterator<Item = (&str, &Condition)> {
+        let others = self.others.iter().map(|(name, condition)| (name.as_str(), condition));
+        [("embeddings", &self.when)].into_iter().chain(others)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -351,4 +463,7 @@ pub struct Example {
     /// Instruments that must not come out.
     #[serde(default)]
     pub lacks: OneOrMany<String>,
+    /// Instruments that must raise the alarm.
+    #[serde(default)]
+    pub misses: OneOrMany<String>,
 }

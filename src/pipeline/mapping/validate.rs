@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::catalog::{Catalog, Engine};
-use super::syntax::{InstrumentKind, LabelRules, MappingFile, Source, ValueType};
+use super::syntax::{Appears, InstrumentKind, LabelRules, MappingFile, Source, ValueType};
 use crate::support::text::{closest, suggestion};
 use crate::support::yaml::{Diagnostic, Document};
 
@@ -82,7 +82,10 @@ impl Checker<'_> {
             for (position, name) in example.lacks.iter().enumerate() {
                 self.known_instrument(&[&"examples", &index, &"lacks", &position], name);
             }
-            if example.gives.is_empty() && example.lacks.is_empty() {
+            for (position, name) in example.misses.iter().enumerate() {
+                self.known_instrument(&[&"examples", &index, &"misses", &position], name);
+            }
+            if example.gives.is_empty() && example.lacks.is_empty() && example.misses.is_empty() {
                 self.report(&[&"examples", &index], "the example checks nothing", "add `gives` or `lacks`");
             }
         }
@@ -110,6 +113,7 @@ impl Checker<'_> {
                 self.known_instrument(&[&key, &"expects", &index], name);
             }
         }
+        self.variants(file);
         self.paths(file);
         let header = file.identity.as_ref().and_then(|identity| identity.header.as_ref());
         if let Some(header) = header.filter(|header| http::HeaderName::try_from(*header).is_err()) {
@@ -126,6 +130,22 @@ impl Checker<'_> {
             }
             for (index, source) in rule.sources().iter().enumerate() {
                 self.source(&[&"rules", name, &"from", &index], source, kind, engine);
+            }
+        }
+    }
+
+    fn variants(&mut self, file: &MappingFile) {
+        for (index, variant) in file.variants.iter().flatten().enumerate() {
+            if variant.prefixes.is_none() && variant.when.is_none() {
+                self.report(
+                    &[&"variants", &index],
+                    "the variant would apply to every page",
+                    "add `when` or `prefixes`",
+                );
+            }
+            self.labels(&[&"variants", &index, &"labels"], &variant.labels);
+            for (position, name) in variant.expects.iter().flatten().enumerate() {
+                self.known_instrument(&[&"variants", &index, &"expects", &position], name);
             }
         }
     }
@@ -161,6 +181,15 @@ impl Checker<'_> {
         }
         if source.take.is_some() && kind != InstrumentKind::Counter {
             report("take", "`take` is for counters only", "remove it");
+        }
+        if source.plus.is_some() && kind != InstrumentKind::Counter {
+            report("plus", "`plus` is for counters only", "remove it");
+        }
+        if source.omit_zero.is_some() && kind != InstrumentKind::Counter {
+            report("omit_zero", "`omit_zero` is for counters only", "remove it");
+        }
+        if !source.appears_once.is_empty() && source.appears != Appears::AfterRequest {
+            report("appears_once", "`appears_once` needs `appears: after_request`", "add that, or remove it");
         }
         if source.minus_zeros.is_some() && kind != InstrumentKind::Histogram {
             report("minus_zeros", "`minus_zeros` is for histograms only", "remove it");

@@ -62,6 +62,10 @@ impl Page {
         self.numbers[(slot.0 + Slot::SUM) as usize]
     }
 
+    pub fn forget_sum(&mut self, slot: Slot) {
+        self.numbers[(slot.0 + Slot::SUM) as usize] = None;
+    }
+
     pub fn created(&self, slot: Slot) -> Option<Nanos> {
         self.numbers[(slot.0 + Slot::CREATED) as usize].and_then(time::from_seconds)
     }

@@ -37,6 +37,10 @@ impl<'a> Fitting<'a> {
         Self { oldest, newest: newest.filter(|newest| newest.is_within(oldest, None)) }
     }
 
+    pub fn all_are_from(&self, since: &Release) -> bool {
+        self.oldest.is_some_and(|oldest| oldest.is_within(Some(since), None))
+    }
+
     /// Whether each of these releases has one of `sources`.
     pub fn all_have(&self, sources: &[&'a Source]) -> bool {
         let mut reached = self.oldest;

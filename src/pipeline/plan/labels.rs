@@ -1,20 +1,22 @@
 //! Turns a series' labels into attributes.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use crate::pipeline::mapping::{LabelRule, LabelRules, ValueType, matches_pattern};
-use crate::pipeline::page::Labels;
-use crate::support::otlp::{Attributes, Value};
+use crate::pipeline::page::{Labels, Series};
+use crate::support::otlp::{Attributes, Value, names};
 
 /// The label rules that apply to one source, the most particular first.
 pub(super) struct Relabeller<'a> {
     pub rules: Vec<&'a LabelRules>,
     pub kept: &'a [String],
     pub is_gauge: bool,
+    pub first_replicas_only: bool,
 }
 
 impl Relabeller<'_> {
-    fn rule(&self, label: &str) -> Option<&LabelRule> {
+    pub fn rule(&self, label: &str) -> Option<&LabelRule> {
         self.rules.iter().find_map(|rules| rules.get(label))
     }
 
@@ -26,9 +28,29 @@ impl Relabeller<'_> {
         !self.is_gauge && self.rule(label).is_none() && !self.is_kept(label)
     }
 
+    pub fn names_a_model(&self, labels: &Labels) -> bool {
+        self.attributes(labels).contains_key(names::MODEL)
+    }
+
     /// What a series has in common with its replicas.
     pub fn identity(&self, labels: &Labels) -> Labels {
         labels.without(|label| self.rule(label).is_some_and(|rule| rule.replica.is_some()))
+    }
+
+    /// Of the series with one rank, keeps those whose replica labels are the lowest numbers.
+    pub fn keep_first_replicas(&self, series: &mut Vec<&Series>) {
+        let rank =
+            |series: &Series| series.labels.without(|label| self.rule(label).is_none_or(|rule| rule.rank.is_none()));
+        let position = |series: &Series| -> Vec<u64> {
+            let replicas = series.labels.without(|label| self.rule(label).is_none_or(|rule| rule.replica.is_none()));
+            replicas.iter().map(|(_, value)| value.parse().unwrap_or(u64::MAX)).collect()
+        };
+        let mut lowest: BTreeMap<Labels, Vec<u64>> = BTreeMap::new();
+        for each in series.iter() {
+            let known = lowest.entry(rank(each)).or_insert_with(|| position(each));
+            *known = position(each).min(known.clone());
+        }
+        series.retain(|each| lowest.get(&rank(each)) == Some(&position(each)));
     }
 
     pub fn attributes(&self, labels: &Labels) -> Attributes {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::pipeline::page::{Page, Slot};
+use super::signs::{Due, Signs};
+use crate::pipeline::page::Slot;
 use crate::support::otlp::{Attributes, Form, MetricBytes, StreamBytes};
 
 /// The same in every run and release, because stored baselines are found by it.
@@ -20,6 +21,7 @@ pub fn stable_id<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> u64 {
 
 #[derive(Default)]
 pub struct Plan {
+    /// Of several on one page, the one with the most sources.
     pub engine: Option<String>,
     /// Why the page is left out altogether.
     pub skipped: Option<String>,
@@ -39,19 +41,19 @@ pub struct Plan {
     /// Series past the limit.
     pub overflowed: usize,
 
-    /// Expected instruments that the page lacks; with `true`, only once it shows a finished request.
-    pub missing: Vec<(String, bool)>,
-    pub used: Probe,
-    pub needs_role: Probe,
-    pub embeds: Probe,
-    pub generates: Probe,
+    /// What keeps expected instruments from coming out, or from coming out whole.
+    pub gaps: Vec<Gap>,
+    /// One for each engine on the page.
+    pub signs: Vec<Signs>,
+    /// The histograms whose sums are estimates.
+    pub estimated_sums: Vec<Slot>,
 }
 
-impl Plan {
-    pub fn missing_on<'a>(&'a self, page: &Page) -> impl Iterator<Item = &'a str> + use<'a> {
-        let used = !self.missing.is_empty() && self.used.has_counted(page);
-        self.missing.iter().filter(move |(_, once_used)| used || !once_used).map(|(name, _)| name.as_str())
-    }
+pub struct Gap {
+    pub instrument: String,
+    /// What is wrong with a family that the page has. `None` if the page lacks the family.
+    pub fault: Option<String>,
+    pub due: Due,
 }
 
 /// What identifies the process behind a page.
@@ -65,16 +67,6 @@ pub struct IdentitySlots {
     pub gauges: Vec<(u64, Slot)>,
     /// Hashes of the process ids in its labels, sorted.
     pub pids: Vec<u64>,
-}
-
-/// Some counts of a page.
-#[derive(Default)]
-pub struct Probe(pub(super) Vec<Slot>);
-
-impl Probe {
-    pub fn has_counted(&self, page: &Page) -> bool {
-        self.0.iter().any(|slot| page.value(*slot).is_some_and(|count| count > 0.0))
-    }
 }
 
 /// A series that counts, with its copies on replicated ranks. The ledger watches each for resets.

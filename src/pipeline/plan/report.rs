@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::signs::Due;
 use crate::pipeline::mapping::Role;
 use crate::pipeline::page::Kind;
 
@@ -26,6 +27,7 @@ pub struct Report {
 /// One instrument, or one part of it where its sources stand side by side.
 #[derive(Debug, Serialize)]
 pub struct Finding {
+    pub engine: String,
     pub instrument: String,
     /// The attributes that set this part apart, such as `gen_ai.token.type=input`.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -40,6 +42,23 @@ pub struct Finding {
     pub kinds: &'static [Kind],
     pub reason: String,
     pub notes: Vec<String>,
+    /// The labels that its rule rests on, and that the family on the page lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing_labels: Vec<String>,
+    /// When `MissingOnceUsed` and `missing_labels` become faults.
+    #[serde(skip)]
+    pub due: Due,
+}
+
+impl Finding {
+    /// What is wrong with the family on the page, if anything.
+    pub fn fault(&self) -> Option<String> {
+        if self.status == Status::WrongType {
+            return Some(self.reason.clone());
+        }
+        let family = self.source.as_ref().filter(|_| !self.missing_labels.is_empty())?;
+        Some(format!("`{family}` lacks the label `{}`", self.missing_labels.join("` or `")))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -51,6 +70,8 @@ pub enum Status {
     Missing,
     /// Missing if the page shows a finished request, otherwise waiting.
     MissingOnceUsed,
+    /// The page has its family, with a type that cannot give it.
+    WrongType,
     /// Its only source is an approximation, and those are off.
     Approximate,
     /// Switched off, or not this target's to give.

@@ -54,3 +54,27 @@ pub struct Profile {
     /// Labels to keep on counters and histograms.
     pub keep_labels: Vec<String>,
 }
+
+/// What an engine's counts have shown of it. Settings win over this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Traits {
+    /// What it serves, if it generates nothing.
+    pub operation: Option<String>,
+    pub role: CountedRole,
+    /// Whether a series that is omitted at zero has counted something.
+    pub has_counted_omitted: bool,
+}
+
+/// An engine without an entry has the default traits.
+pub type TraitsByEngine = BTreeMap<String, Traits>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum CountedRole {
+    /// It answers its clients itself.
+    #[default]
+    None,
+    /// It has a transfer connector, and has answered too few requests to tell.
+    Unknown,
+    Prefill,
+    Decode,
+}

@@ -1,0 +1,178 @@
+//! Roles that are read from a server's counts. A request counts once, whenever the role is learned.
+
+use genai_bridge::pipeline::mapping::Role;
+use genai_bridge::pipeline::{Notice, TargetState};
+use genai_bridge::support::otlp::Temporality;
+
+use crate::rig::{BOTH, Rig, fixture, histogram, translate};
+use crate::support::Folder;
+use crate::support::names::*;
+
+const ROLE: &str = "inference.role";
+
+/// A server whose every prompt has 100 tokens.
+#[derive(Clone, Copy)]
+struct Server {
+    connector: &'static str,
+    /// When its process started, in seconds.
+    start: u64,
+    one_token: u64,
+    longer: u64,
+    transfers: u64,
+    loaded_tokens: u64,
+}
+
+const IDLE: Server = Server { connector: "nixl", start: 900, one_token: 0, longer: 0, transfers: 0, loaded_tokens: 0 };
+
+fn answered(one_token: u64, longer: u64) -> Server {
+    Server { one_token, longer, ..IDLE }
+}
+
+fn decoded(longer: u64) -> Server {
+    Server { longer, transfers: longer, loaded_tokens: 100 * longer, ..IDLE }
+}
+
+impl Server {
+    fn page(self) -> String {
+        let Self { connector, start, one_token, longer, transfers, loaded_tokens } = self;
+        let model = r#"model_name="m""#;
+        let answers = one_token + longer;
+        let tokens = (one_token + 20 * longer) as f64;
+        [
+            format!("process_start_time_seconds {start}\n"),
+            format!("vllm:num_requests_running{{{model}}} 1\n"),
+            format!("vllm:prompt_tokens_total{{{model}}} {}\n", 100 * answers),
+            format!("vllm:prompt_tokens_cached_total{{{model}}} {}\n", 10 * answers),
+            format!("vllm:prompt_tokens_by_source_total{{{model},source=\"external_kv_transfer\"}} {loaded_tokens}\n"),
+            histogram("vllm:request_generation_tokens", model, &[1.0], &[one_token, longer], tokens),
+            histogram("vllm:time_to_first_token_seconds", model, &[1.0], &[answers, 0], 0.0),
+            histogram(&format!("vllm:{connector}_xfer_time_seconds"), model, &[1.0], &[transfers, 0], 0.0),
+        ]
+        .concat()
+    }
+}
+
+fn after(temporality: Temporality, history: &[Server]) -> Rig {
+    Rig::new(temporality).after(history.iter().map(|server| Some(server.page())))
+}
+
+#[track_caller]
+fn bills(history: &[Server], input_tokens: u64) {
+    for temporality in BOTH {
+        let rig = after(temporality, history).released();
+        assert_eq!(rig.books.billed(INPUT), input_tokens as f64, "{temporality:?}");
+    }
+}
+
+#[test]
+fn the_page_tells_the_role() {
+    let check = |server: Server, role: Option<&str>| {
+        let books = translate(&[&server.page()], &[]).0;
+        assert_eq!(books.select(RUNNING, &[])[0].0.attributes.get(ROLE).map(String::as_str), role);
+        assert_eq!(books.total(INPUT).is_some(), role != Some("prefill"));
+        assert_eq!(books.total(CACHED).is_some(), role != Some("decode"));
+        assert_eq!(books.total(TTFT).is_some(), role.is_none());
+    };
+    check(answered(9, 1), Some("prefill"));
+    check(answered(8, 2), None);
+    check(answered(0, 1), None);
+    check(decoded(1), Some("decode"));
+    check(Server { one_token: 50, longer: 0, ..decoded(50) }, Some("decode"));
+    // A prefill worker that also offloads.
+    check(Server { loaded_tokens: 600, ..answered(10, 0) }, Some("prefill"));
+    // With a connector that pushes, it is the prefill worker that counts the transfers.
+    check(Server { connector: "mooncake", transfers: 10, ..answered(10, 0) }, Some("prefill"));
+    check(Server { connector: "mooncake", transfers: 0, ..decoded(10) }, Some("decode"));
+    check(Server { transfers: 10, ..answered(10, 0) }, Some("prefill"));
+    // A cache server is no transfer connector.
+    check(Server { connector: "mooncake_store", loaded_tokens: 600, ..answered(10, 0) }, None);
+}
+
+#[test]
+fn a_connector_that_is_only_declared_is_none() {
+    let page = fixture("vllm-0.36.0-server-rust");
+    assert!(page.contains("# TYPE vllm:nixl_xfer_time_seconds"));
+    let mut rig = Rig::new(Temporality::Cumulative);
+    rig.scrape(&answered(1, 0).page().replace("vllm:nixl", "other").replace("# TYPE other", "# TYPE vllm:nixl"));
+    assert_eq!(rig.books.total(INPUT), Some(100.));
+}
+
+#[test]
+fn a_young_prefill_worker_bills_nothing() {
+    bills(&[IDLE, answered(1, 0), answered(4, 0), answered(30, 0), answered(60, 0)], 0);
+    bills(&[answered(2, 0), answered(30, 0)], 0);
+    // Only its two warm-up answers were its own.
+    bills(&[IDLE, answered(0, 2), answered(5, 2), answered(12, 2), answered(40, 2)], 200);
+}
+
+#[test]
+fn counts_that_waited_for_the_role_arrive_in_full() {
+    bills(&[IDLE, decoded(5), decoded(9)], 900);
+    bills(&[IDLE, answered(1, 0), answered(1, 0), answered(1, 6)], 700);
+    bills(&[IDLE, answered(1, 0), Server { one_token: 1, ..decoded(6) }], 700);
+    bills(&[IDLE, answered(0, 20), answered(1, 20), answered(2, 20), answered(2, 25)], 2700);
+}
+
+#[test]
+fn a_restart_of_the_engine_makes_no_worker_count_twice() {
+    let again = |server| Server { start: 1015, ..server };
+    bills(&[IDLE, answered(30, 0), again(IDLE), again(answered(2, 0)), again(answered(40, 0))], 0);
+    bills(&[IDLE, decoded(30), again(IDLE), again(answered(0, 3)), again(decoded(7))], 3700);
+    // The address goes to a worker with the other role.
+    bills(&[IDLE, decoded(30), again(answered(2, 0)), again(answered(40, 0))], 3000);
+    bills(&[IDLE, answered(30, 0), again(IDLE), again(decoded(4))], 400);
+}
+
+#[test]
+fn a_restart_of_the_bridge_makes_no_worker_count_twice() {
+    let again = |server| Server { start: 1015, ..server };
+    let histories = [
+        ([IDLE, decoded(30), again(answered(0, 3)), again(decoded(7)), again(decoded(9))], 3900.),
+        ([IDLE, answered(3, 0), answered(30, 0), answered(40, 0), answered(50, 0)], 0.),
+        ([IDLE, answered(30, 0), answered(30, 20), answered(30, 30), answered(30, 40)], 4000.),
+    ];
+    for (history, truth) in histories {
+        for temporality in BOTH {
+            for restart in 1..history.len() {
+                let mut rig = after(temporality, &history[..restart]);
+                rig.state = TargetState::default();
+                let rig = rig.after(history[restart..].iter().map(|server| Some(server.page()))).released();
+                assert!(rig.books.billed(INPUT) <= truth, "{temporality:?}, restart before page {restart}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_long_wait_is_a_warning_and_an_idle_server_is_none() {
+    let warns = |server: Server| {
+        let mut rig = after(Temporality::Delta, &[server; 30]);
+        rig.scrape(&server.page()).notices.contains(&Notice::AwaitsRole)
+    };
+    assert!(warns(answered(1, 0)));
+    assert!(!warns(IDLE));
+    assert!(!warns(answered(10, 0)));
+    assert!(translate(&[&answered(1, 0).page()], &[]).1.contains("its counts wait"));
+}
+
+#[test]
+fn the_role_none_overrides_every_sign() {
+    let pages = [answered(10, 0).page(), answered(1, 0).page(), fixture("sglang-1.0.1-prefill")];
+    for page in pages {
+        let mut rig = Rig::new(Temporality::Cumulative);
+        rig.identity.profile.role = Some(Role::None);
+        rig.scrape(&page);
+        assert!(rig.books.total(INPUT) > Some(0.));
+        assert!(rig.books.streams.keys().all(|stream| !stream.attributes.contains_key(ROLE)));
+    }
+    assert!(translate(&[&fixture("dynamo-vllm-worker-1.6.1")], &["--role", "none"]).0.total(TTFT).is_some());
+}
+
+#[test]
+fn a_mapping_can_still_ask_for_a_role() {
+    let folder = Folder::new();
+    let mapping = folder.write("vllm.yaml", "engine: vllm\nneeds_role_when: { family: handovers_total }\n");
+    let page = "vllm:prompt_tokens_total 5\nvllm:handovers_total 1\n";
+    assert!(translate(&[page], &["--mappings", &mapping]).1.contains("has no role"));
+    assert!(!translate(&[page], &["--mappings", &mapping, "--role", "none"]).1.contains("has no role"));
+}
