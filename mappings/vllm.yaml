@@ -51,6 +51,7 @@ landmarks:
   prompt_tokens_cached_by_source_total: { since: 0.32.0 }
 # With several API servers the page has no start times, and only 0.9.2 to 0.11.0 have this label.
 identity: { labels: { pid: kv_cache_usage_perc } }
+path: /v1/metrics # NIM
 ask_release: { path: /version, field: /version }
 ask_model: { path: /v1/models, field: /data/0/id }
 hints:

@@ -11,7 +11,7 @@ use super::flags::TargetFlags;
 use super::sources::{Origin, Sources};
 use crate::input::discovery::Target;
 use crate::input::scrape::Access;
-use crate::pipeline::mapping::Catalog;
+use crate::pipeline::mapping::{Catalog, Role};
 use crate::pipeline::plan::Profile;
 use crate::support::net::{Encoding, Header};
 use crate::support::otlp::{Value, names};
@@ -56,12 +56,16 @@ impl TargetDefaults {
 
     /// Fills in what discovery left open.
     pub fn complete(&self, mut target: Target) -> Target {
-        let (own, usual) = (target.identity.profile, self.profile.clone());
+        let own = target.identity.profile;
+        let usual = self.profile.clone();
+        // A default of `none` switches recognition off. Any other only fills in: as the role of all pods, `decode`
+        // would make the prefill workers count their requests a second time.
+        let role_by_pod = target.role_by_pod.filter(|_| usual.role != Some(Role::None));
         target.identity.profile = Profile {
             engine: own.engine.or(usual.engine),
             model: own.model.or(usual.model),
             operation: own.operation.or(usual.operation),
-            role: own.role.or(usual.role),
+            role: own.role.or(role_by_pod).or(usual.role),
             ..usual
         };
         // The bridge's own pod may be named in OTEL_RESOURCE_ATTRIBUTES, so later attributes, which win, are the target's.

@@ -2,6 +2,7 @@
 
 mod balancers;
 mod bridge_restarts;
+mod deployments;
 mod engine_restarts;
 mod odd_pages;
 mod pages;

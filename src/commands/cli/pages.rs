@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, anyhow, ensure};
 
 use crate::config::Translation;
-use crate::input::discovery::{Target, machine_name};
+use crate::input::discovery::{PathSearch, Target, machine_name};
 use crate::input::scrape::{Failure, Fetcher, Questions};
-use crate::pipeline::page::{Format, Unreadable, Wanted};
+use crate::pipeline::page::{Format, Wanted};
 use crate::pipeline::{Pipeline, Scrape, TargetIdentity, TargetState};
 use crate::support::net::without_secrets;
 use crate::support::otlp::names;
@@ -87,13 +87,17 @@ impl<'a> Session<'a> {
 
     async fn scrape(&mut self, target: &Target) -> Result<Scrape, Failure> {
         let catalog = &self.translation.catalog;
-        let mut scrape = self.scrape_at(&target.url, target).await;
-        for url in catalog.other_paths().filter_map(|path| target.url_at(path)) {
-            if matches!(scrape, Err(Failure::Unreadable(Unreadable::Json))) {
-                scrape = self.scrape_at(&url, target).await.or(scrape);
+        let mut search = PathSearch::default();
+        let scrape = loop {
+            let url = search.other_url(target, catalog).unwrap_or_else(|| target.url.clone());
+            let failure = match self.scrape_at(&url, target).await {
+                Ok(scrape) => break scrape,
+                Err(failure) => failure,
+            };
+            if let Some(failure) = search.move_on(failure, target, catalog) {
+                return Err(failure);
             }
-        }
-        let scrape = scrape?;
+        };
         if let Some(questions) = Questions::about(catalog, &scrape.plan, &self.identity.profile).filter(|_| !self.asked)
         {
             let answers = questions.ask(&self.fetcher, &target.url, &target.access).await;

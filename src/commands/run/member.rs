@@ -7,11 +7,10 @@ use url::Url;
 use super::aliases::Origin;
 use super::inquiry::Inquiry;
 use crate::health::HealthRegistry;
-use crate::input::discovery::Target;
+use crate::input::discovery::{PathSearch, Target};
 use crate::input::scrape::{Failure, Questions};
 use crate::pipeline::ledger::{Ledger, ScrapeContext};
 use crate::pipeline::mapping::Catalog;
-use crate::pipeline::page::Unreadable;
 use crate::pipeline::{Scrape, TargetState};
 use crate::support::net::without_secrets;
 use crate::support::sync::locked;
@@ -51,8 +50,7 @@ pub(super) struct Member {
     /// Changes that its state has yet to hear of: new settings, and a new instance id.
     has_new_settings: bool,
     new_id: Option<InstanceId>,
-    /// 0 for the target's own path, else a position among those that the mappings suggest.
-    other_path: usize,
+    path_search: PathSearch,
 }
 
 /// Whether the backend knows an instance id from another server.
@@ -80,7 +78,7 @@ impl Member {
             is_leaving: false,
             has_new_settings: false,
             new_id: None,
-            other_path: 0,
+            path_search: PathSearch::default(),
         }
     }
 
@@ -130,23 +128,12 @@ impl Member {
 
     /// `None` for the target's own.
     pub fn other_url(&self, catalog: &Catalog) -> Option<Url> {
-        self.target.url_at(catalog.other_paths().nth(self.other_path.checked_sub(1)?)?)
+        self.path_search.other_url(&self.target, catalog)
     }
 
-    /// Moves on to the next path that the mappings suggest, and gives `None` if that is to be tried at once.
-    /// Otherwise it gives the failure to report, which is that of the target's own path if no other has a page.
+    /// The failure to report, or `None` if another path is to be tried at once.
     pub fn try_other_path(&mut self, failure: Failure, catalog: &Catalog) -> Option<Failure> {
-        const JSON: Failure = Failure::Unreadable(Unreadable::Json);
-        let is_absent = self.other_path > 0 && matches!(failure, Failure::Status(status) if status.is_client_error());
-        if failure != JSON && !is_absent {
-            return Some(failure);
-        }
-        self.other_path += 1;
-        if self.other_url(catalog).is_some() {
-            return None;
-        }
-        self.other_path = 0;
-        Some(JSON)
+        self.path_search.move_on(failure, &self.target, catalog)
     }
 
     /// What to ask before this page is used: once for each start of the engine.

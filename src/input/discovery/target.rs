@@ -7,6 +7,7 @@ use url::{Host, Position, Url};
 
 use crate::input::scrape::Access;
 use crate::pipeline::TargetIdentity;
+use crate::pipeline::mapping::Role;
 use crate::pipeline::plan::stable_id;
 use crate::support::net::{Encoding, Header, Secret, parse_url, take_credentials};
 use crate::support::otlp::Value;
@@ -31,6 +32,8 @@ pub struct Target {
     pub is_exclusive: bool,
     /// A pod is known by its instance id, which no setting changes, and not by its address, which others get later.
     pub is_pod: bool,
+    /// What its pod's command line, labels and sidecars say. Settings come before it.
+    pub role_by_pod: Option<Role>,
 }
 
 pub fn machine_name() -> String {
@@ -68,6 +71,7 @@ impl Target {
             shared: false,
             is_exclusive: false,
             is_pod: false,
+            role_by_pod: None,
         })
     }
 
@@ -91,7 +95,7 @@ impl Target {
     }
 
     /// The same server with another path; `None` if the user chose the path.
-    pub fn url_at(&self, path: &str) -> Option<Url> {
+    pub(super) fn url_at(&self, path: &str) -> Option<Url> {
         let mut url = Some(self.url.clone()).filter(has_default_path)?;
         url.set_path(path);
         Some(url)

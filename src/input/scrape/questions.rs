@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
 use url::Url;
 
 use super::failure::Failure;
@@ -20,6 +21,8 @@ const LONGEST_ANSWER: usize = 1024;
 pub struct Questions {
     release: Option<Question>,
     model: Option<Question>,
+    /// Where engines have their pages, apart from `/metrics`.
+    page_paths: Vec<String>,
 }
 
 #[derive(Default)]
@@ -37,49 +40,84 @@ impl Questions {
         let engine = catalog.engines.get(plan.engine.as_ref()?)?;
         let release = engine.ask_release.as_ref().filter(|_| settings.release.is_none());
         let model = engine.ask_model.as_ref().filter(|_| plan.lacks_model && settings.model.is_none());
-        release.or(model).map(|_| Self { release: release.cloned(), model: model.cloned() })
+        release.or(model)?;
+        let page_paths = catalog.other_paths().map(str::to_owned).collect();
+        Some(Self { release: release.cloned(), model: model.cloned(), page_paths })
     }
 
     /// `None` if that leaves no question.
     pub fn only(self, release: bool, model: bool) -> Option<Self> {
-        let open = Self { release: self.release.filter(|_| release), model: self.model.filter(|_| model) };
+        let open = Self { release: self.release.filter(|_| release), model: self.model.filter(|_| model), ..self };
         (open.release.is_some() || open.model.is_some()).then_some(open)
     }
 
     pub async fn ask(&self, fetcher: &Fetcher, page: &Url, access: &Access) -> Answers {
-        let ask = async |question: &Option<Question>| match question {
-            Some(question) => answer(fetcher, page, access, question).await,
-            None => Ok(None),
+        let release = async {
+            let Some(question) = &self.release else { return Ok(None) };
+            let answer = fetch(fetcher, &self.url_of(question, page), access).await?;
+            Ok::<_, Failure>(text_at(&answer, &question.field).and_then(|text| text.parse().ok()))
         };
-        let (release, model) = tokio::join!(ask(&self.release), ask(&self.model));
+        let model = async {
+            let Some(question) = &self.model else { return Ok(None) };
+            if let Some(model) = model_in_query(page) {
+                return Ok(Some(model));
+            }
+            let answer = fetch(fetcher, &self.url_of(question, page), access).await?;
+            Ok::<_, Failure>(only_model(&answer, &question.field).map(str::to_owned))
+        };
+        let (release, model) = tokio::join!(release, model);
         Answers {
             release_was_busy: release.is_err(),
             model_was_busy: model.is_err(),
-            release: release.ok().flatten().and_then(|text| text.parse().ok()),
+            release: release.ok().flatten(),
             model: model.ok().flatten(),
         }
     }
+
+    /// Behind a gateway, `/a/metrics` has its `/a/version`.
+    fn url_of(&self, question: &Question, page: &Url) -> Url {
+        let path = page.path().trim_end_matches('/');
+        let mut endings = self.page_paths.iter().map(String::as_str).chain(["/metrics"]);
+        let base = endings.find_map(|ending| path.strip_suffix(ending)).unwrap_or_default();
+        let mut url = page.clone();
+        url.set_path(&[base, &question.path].concat());
+        url.set_query(None);
+        url
+    }
 }
 
-/// An error is one that may pass; a server that will not tell gives `None`.
-async fn answer(
-    fetcher: &Fetcher,
-    page: &Url,
-    access: &Access,
-    question: &Question,
-) -> Result<Option<String>, Failure> {
-    // Behind a gateway, `/a/metrics` has its `/a/version`.
-    let base = page.path().trim_end_matches('/').strip_suffix("/metrics").unwrap_or_default();
-    let mut url = page.clone();
-    url.set_path(&[base, &question.path].concat());
-    url.set_query(None);
-    match fetcher.get(&url, access, "application/json", TIMEOUT).await {
-        Ok(body) => {
-            let json: serde_json::Value = serde_json::from_slice(&body.bytes).unwrap_or_default();
-            let field = json.pointer(&question.field).and_then(|field| field.as_str());
-            Ok(field.filter(|text| (1..=LONGEST_ANSWER).contains(&text.len())).map(str::to_owned))
-        }
-        Err(Failure::Status(status)) if !status.is_server_error() => Ok(None),
+/// An error is one that may pass; a server that will not tell gives `null`.
+async fn fetch(fetcher: &Fetcher, url: &Url, access: &Access) -> Result<Value, Failure> {
+    match fetcher.get(url, access, "application/json", TIMEOUT).await {
+        Ok(body) => Ok(serde_json::from_slice(&body.bytes).unwrap_or_default()),
+        Err(Failure::Status(status)) if !status.is_server_error() => Ok(Value::Null),
         Err(failure) => Err(failure),
     }
+}
+
+fn is_usable(text: &str) -> bool {
+    (1..=LONGEST_ANSWER).contains(&text.len())
+}
+
+fn text_at<'a>(answer: &'a Value, pointer: &str) -> Option<&'a str> {
+    answer.pointer(pointer)?.as_str().filter(|text| is_usable(text))
+}
+
+/// A server of several models gives the page of the one that `?model=` names.
+fn model_in_query(page: &Url) -> Option<String> {
+    let (_, model) = page.query_pairs().find(|(name, _)| name == "model")?;
+    is_usable(&model).then(|| model.into_owned())
+}
+
+/// A pointer to the first entry of a list stands for the list's only model, because the page may be that of any entry.
+/// Adapters, which name that model as their `parent`, are not further models.
+fn only_model<'a>(answer: &'a Value, pointer: &str) -> Option<&'a str> {
+    let steps: Vec<&str> = pointer.split('/').collect();
+    let Some(index) = steps.iter().position(|step| *step == "0") else { return text_at(answer, pointer) };
+    let entries = answer.pointer(&steps[..index].join("/"))?.as_array()?;
+    let field: String = steps[index + 1..].iter().map(|step| format!("/{step}")).collect();
+    let base = entries.iter().find(|entry| text_at(entry, "/parent").is_none()).or(entries.first())?;
+    let model = text_at(base, &field)?;
+    let belongs = |entry| text_at(entry, &field) == Some(model) || text_at(entry, "/parent") == Some(model);
+    entries.iter().all(belongs).then_some(model)
 }

@@ -1,6 +1,7 @@
 //! Pods that a stand-in API server lists.
 
 use std::io::Read;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -12,14 +13,14 @@ use crate::support::names::INPUT;
 use crate::support::{Reply, ScriptedEngine, serve_by_hand};
 
 /// It answers lists, and leaves watches silent.
-struct ApiServer {
+pub struct ApiServer {
     pods: Arc<Mutex<Vec<Value>>>,
     /// The bridge's settings for it.
-    settings: String,
+    pub settings: String,
 }
 
 impl ApiServer {
-    fn start(trial: &Trial) -> Self {
+    pub fn start(trial: &Trial) -> Self {
         let pods: Arc<Mutex<Vec<Value>>> = Arc::default();
         let listed = pods.clone();
         let address = serve_by_hand(move |request, stream| {
@@ -43,15 +44,17 @@ impl ApiServer {
     fn add_pod(&self, name: &str, engine: &ScriptedEngine, started: SystemTime) {
         let port = engine.address.port().to_string();
         let command = ["python3", "-m", "sglang.launch_server", "--enable-metrics", "--port", &port];
+        let spec = json!({ "containers": [{ "name": "engine", "image": "sglang", "command": command }] });
+        self.add(name, json!({}), spec, engine.address.ip(), started);
+    }
+
+    /// The pod's container `engine` has run since `started`.
+    pub fn add(&self, name: &str, labels: Value, spec: Value, ip: IpAddr, started: SystemTime) {
         let state = json!({ "running": { "startedAt": humantime::format_rfc3339_seconds(started).to_string() } });
         self.pods.lock().unwrap().push(json!({
-            "metadata": { "name": name, "uid": name, "namespace": "test", "resourceVersion": "1" },
-            "spec": { "containers": [{ "name": "engine", "image": "sglang", "command": command }] },
-            "status": {
-                "phase": "Running",
-                "podIP": engine.address.ip(),
-                "containerStatuses": [{ "name": "engine", "state": state }],
-            },
+            "metadata": { "name": name, "uid": name, "namespace": "test", "resourceVersion": "1", "labels": labels },
+            "spec": spec,
+            "status": { "phase": "Running", "podIP": ip, "containerStatuses": [{ "name": "engine", "state": state }] },
         }));
     }
 }

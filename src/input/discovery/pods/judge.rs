@@ -3,9 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use super::kinds::KNOWN;
+use super::endpoints::{Endpoint, Refusal};
 use super::pod::{Pod, Stage};
-use super::ports::{Endpoint, Refusal};
 use crate::input::discovery::finding::{Finding, Skipped, Tenant};
 use crate::input::discovery::target::{NAMESPACE, POD_NAME, Target};
 use crate::pipeline::mapping::Role;
@@ -14,8 +13,8 @@ use crate::support::text::excerpt;
 
 const LONGEST_SETTING: usize = 1024;
 
-/// A target's settings, from annotations or labels. `role` holds unless they give one.
-pub fn profile<'a>(setting: impl Fn(&str) -> Option<&'a str>, role: Option<Role>) -> Result<Profile, String> {
+/// A target's settings, from annotations or labels.
+pub fn profile<'a>(setting: impl Fn(&str) -> Option<&'a str>) -> Result<Profile, String> {
     let text = |name: &str| match setting(name) {
         Some(value) if value.len() > LONGEST_SETTING => {
             Err(format!("its {name} is longer than {LONGEST_SETTING} bytes; shorten it"))
@@ -28,11 +27,7 @@ pub fn profile<'a>(setting: impl Fn(&str) -> Option<&'a str>, role: Option<Role>
         engine: text("engine")?.map(|name| name.to_lowercase()),
         model: text("model")?,
         operation: text("operation")?.map(|name| name.to_lowercase()),
-        role: match setting("role") {
-            None => role,
-            Some(name) if name.eq_ignore_ascii_case("none") => None,
-            Some(name) => Some(Role::named(name).ok_or_else(|| unknown(name))?),
-        },
+        role: setting("role").map(|name| Role::named(name).ok_or_else(|| unknown(name))).transpose()?,
         ..Profile::default()
     })
 }
@@ -44,10 +39,6 @@ impl Pod {
             let name = format!("{}/{}", self.namespace, self.name);
             vec![Finding::Skipped(Skipped::new(&name, reason, matches!(refusal, Refusal::Fault(_))))]
         })
-    }
-
-    pub(super) fn setting(&self, name: &str) -> Option<&str> {
-        self.annotations.get(&format!("genai-bridge/{name}"))
     }
 
     fn targets(&self, pod_labels: &[String]) -> Result<Vec<Finding>, Refusal> {
@@ -72,14 +63,14 @@ impl Pod {
     }
 
     fn target(&self, ip: IpAddr, endpoint: &Endpoint, pod_labels: &[String]) -> Result<Finding, String> {
-        let Endpoint { container, kind, port } = *endpoint;
+        let Endpoint { container, port, uses_tls, role } = *endpoint;
         // These describe the page on their own port, which a service mesh may have made its own.
         let prometheus_fits = self.prometheus_port().is_none_or(|given| given == port);
         let setting = |name: &str| {
             self.setting(name).or(self.annotations.get(&format!("prometheus.io/{name}")).filter(|_| prometheus_fits))
         };
-        let probed = if container.tls_ports.contains(&port) { "https" } else { "http" };
-        let scheme = setting("scheme").unwrap_or(probed).to_lowercase();
+        let usual_scheme = if uses_tls { "https" } else { "http" };
+        let scheme = setting("scheme").unwrap_or(usual_scheme).to_lowercase();
         if scheme != "http" && scheme != "https" {
             return Err("its scheme annotation must be http or https".into());
         }
@@ -95,8 +86,8 @@ impl Pod {
             target.url.set_path(path);
             target.url.set_query(query);
         }
-        let role = KNOWN.role_of(self).filter(|_| kind.is_none_or(|kind| !kind.page_tells_role));
-        target.identity.profile = profile(|name| self.setting(name), role)?;
+        target.identity.profile = profile(|name| self.setting(name))?;
+        target.role_by_pod = role;
         target.identity.id = format!("{}:{port}", self.uid);
         target.identity.resource.extend(self.attributes(&container.name, pod_labels));
         target.is_pod = true;

@@ -1,13 +1,17 @@
 //! Which pods are engines, and where their pages are. `kinds.yaml` has all that is known of particular programs.
 
 mod api;
+mod command;
+mod endpoints;
 mod judge;
 mod kinds;
 mod labels;
 mod pod;
-mod ports;
+mod script;
+mod servers;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 pub(super) use api::ApiPod;
 pub(super) use judge::profile;

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use super::command::Command;
+use super::variables::Variables;
 use crate::support::time::Nanos;
 
 #[derive(Default)]
@@ -35,9 +37,8 @@ pub struct Container {
     pub first_port: Option<u16>,
     /// Those that its probes reach over HTTPS.
     pub tls_ports: Vec<u16>,
-    /// Of its command and arguments.
-    pub words: Vec<String>,
-    pub variables: BTreeMap<String, String>,
+    pub commands: Vec<Command>,
+    pub variables: Variables,
     /// Of its current or last run.
     pub start: Option<Nanos>,
     pub stage: Stage,
@@ -73,9 +74,23 @@ fn plain(key: &str) -> String {
     key.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }
 
-/// Splits a command line or a whole shell script. A program's folder and a flag's `=` make no difference.
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || "=\"'\\;/".contains(c)).filter(|word| !word.is_empty())
+pub fn port_number(text: &str) -> Option<u16> {
+    text.trim().parse().ok().filter(|port| *port != 0)
+}
+
+impl Pod {
+    pub(super) fn setting(&self, name: &str) -> Option<&str> {
+        self.annotations.get(&format!("genai-bridge/{name}"))
+    }
+
+    pub(super) fn prometheus_port(&self) -> Option<u16> {
+        self.annotations.get("prometheus.io/port").and_then(port_number)
+    }
+
+    /// On the host's network, a port that the pod does not declare may be any other program's.
+    pub(super) fn may_be_pointed_at(&self, port: u16) -> bool {
+        !self.host_network || self.containers.iter().any(|container| container.declares(port))
+    }
 }
 
 impl Container {

@@ -1,3 +1,8 @@
+mod followers;
+mod platforms;
+mod ranks;
+mod roles;
+
 use serde_json::{Value, json};
 
 use super::kinds::KNOWN;
@@ -8,11 +13,12 @@ use crate::pipeline::mapping::Catalog;
 const VLLM: &str = "vllm/vllm-openai:v0.11.0";
 
 /// Each target as its URL without the pod's IP, and its role; or the reason why there is none.
-fn verdict(metadata: Value, spec: Value, status: Value) -> String {
+fn outcome(metadata: Value, spec: Value, status: Value) -> String {
     let pod: ApiPod = serde_json::from_value(json!({ "metadata": metadata, "spec": spec, "status": status })).unwrap();
     let describe = |finding| match finding {
         Finding::Target(target, _) => {
-            let role = target.identity.profile.role.map(|role| format!(" {}", role.name())).unwrap_or_default();
+            let role = target.identity.profile.role.or(target.role_by_pod);
+            let role = role.map(|role| format!(" {}", role.name())).unwrap_or_default();
             format!("{}{role}", target.url.as_str().replace("http://10.0.0.1", "").replace("/metrics", ""))
         }
         Finding::Skipped(skipped) => format!("skipped: {}", skipped.reason),
@@ -26,12 +32,26 @@ fn running() -> Value {
 
 fn container(name: &str, image: &str, command: &str, ports: &[(&str, u16)]) -> Value {
     let ports: Vec<_> = ports.iter().map(|(name, port)| json!({ "name": name, "containerPort": port })).collect();
-    json!({ "name": name, "image": image, "args": [command], "ports": ports })
+    json!({ "name": name, "image": image, "command": ["sh", "-c"], "args": [command], "ports": ports })
+}
+
+/// A vLLM container that runs this script and declares port 8000.
+fn vllm(script: &str) -> Value {
+    container("c", VLLM, script, &[("http", 8000)])
+}
+
+fn with_variable(mut container: Value, name: &str, value: &str) -> Value {
+    container["env"] = json!([{ "name": name, "value": value }]);
+    container
+}
+
+fn worker_index(index: &str) -> Value {
+    labelled("leaderworkerset.sigs.k8s.io/worker-index", index)
 }
 
 #[track_caller]
 fn check(metadata: Value, containers: &[Value], expected: &str) {
-    let got = verdict(metadata, json!({ "containers": containers }), running());
+    let got = outcome(metadata, json!({ "containers": containers }), running());
     let fits = expected
         .strip_prefix("skipped: ")
         .map_or(got == expected, |why| got.starts_with("skipped") && got.contains(why));
@@ -129,7 +149,7 @@ fn annotations_decide_but_never_leave_the_pod() {
     }
 
     let on_host =
-        |metadata, containers| verdict(metadata, json!({ "hostNetwork": true, "containers": containers }), running());
+        |metadata, containers| outcome(metadata, json!({ "hostNetwork": true, "containers": containers }), running());
     assert_eq!(on_host(annotated("port", "8001"), json!(engine)), ":8001");
     assert!(on_host(annotated("port", "9100"), json!(engine)).contains("may be another program's"));
     let hinted = json!({ "annotations": { "prometheus.io/port": "9100" } });
@@ -141,7 +161,7 @@ fn a_pod_is_scraped_from_its_first_start_until_it_has_drained() {
     let in_state = |metadata, state: Value, last_state: Value| {
         let mut status = running();
         status["containerStatuses"] = json!([{ "name": "c", "state": state, "lastState": last_state }]);
-        verdict(metadata, json!({ "containers": [container("c", VLLM, "", &[])] }), status)
+        outcome(metadata, json!({ "containers": [container("c", VLLM, "", &[])] }), status)
     };
     let (none, terminating) = (|| json!({}), || json!({ "deletionTimestamp": "2026-01-01T00:00:00Z" }));
     let (waiting, ended) = (|| json!({ "waiting": {} }), || json!({ "terminated": { "exitCode": 1 } }));

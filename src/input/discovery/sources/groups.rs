@@ -63,7 +63,7 @@ fn target(address: &str, labels: &Labels) -> Result<Target, String> {
         url.query_pairs_mut().append_pair(name, value);
     }
     let mut target = Target::at(url.as_str(), Arc::default())?;
-    target.identity.profile = profile(|setting| label(&format!("{OWN_PREFIX}{setting}")), None)?;
+    target.identity.profile = profile(|setting| label(&format!("{OWN_PREFIX}{setting}")))?;
     let is_attribute = |name: &str| !name.starts_with("__") && !name.starts_with(OWN_PREFIX) && name != "instance";
     for (name, value) in labels.iter().filter(|(name, value)| is_attribute(name) && !value.is_empty()) {
         let name = if name == "job" { names::SERVICE_NAME } else { name };

@@ -1,0 +1,100 @@
+//! Roles from a pod's command line, labels and sidecars.
+
+use serde_json::{Value, json};
+
+use super::{VLLM, check, container, labelled, outcome, running, vllm, with_variable};
+
+fn connector(name: &str, role: &str) -> String {
+    format!(r#"vllm serve m --kv-transfer-config '{{"kv_connector": "{name}", "kv_role":"{role}"}}'"#)
+}
+
+fn sidecar() -> Value {
+    container("routing-proxy", "own", "", &[("", 8100)])
+}
+
+#[test]
+fn the_command_line_gives_a_role_however_it_is_written() {
+    let role = |script: &str, expected| check(json!({}), &[vllm(script)], expected);
+    role(&connector("NixlConnector", "kv_producer"), ":8000 prefill");
+    role(&connector("LMCacheConnectorV1", "kv_consumer"), ":8000 decode");
+    role(&connector("NixlConnector", "kv_both"), ":8000");
+    role(r#"eval "vllm serve m --kv_transfer_config='{\"kv_role\":\"kv_producer\"}'""#, ":8000 prefill");
+    role("vllm serve m --kv-transfer-config.kv_role=kv_consumer", ":8000 decode");
+    role("vllm serve m --kv-transfer-config '{\n  \"kv_role\" : \"kv_producer\"\n}'", ":8000 prefill");
+    role("export SIDE=kv_producer\nvllm serve m --kv-transfer-config.kv_role $SIDE", ":8000 prefill");
+    role(r#"vllm serve m --ec-transfer-config '{"ec_role":"ec_producer"}'"#, ":8000 encode");
+    role(r#"vllm serve m --ec-transfer-config '{"ec_role":"ec_consumer"}'"#, ":8000");
+    role("sglang serve --port 8000 --disaggregation-mode=prefill", ":8000 prefill");
+    role("trtllm-serve m --server_role GENERATION", ":8000 decode");
+    role("vllm serve m\n# --kv-transfer-config.kv_role kv_producer", ":8000");
+
+    let config = r#"{"kv_connector":"NixlConnector","kv_role":"kv_producer"}"#;
+    let by_arguments = json!({ "name": "c", "image": VLLM, "args": ["--kv-transfer-config", "$(CONFIG)"] });
+    check(json!({}), &[with_variable(by_arguments, "CONFIG", config)], ":8000 prefill");
+}
+
+#[test]
+fn a_script_for_both_roles_gives_the_role_of_the_branch_that_runs() {
+    let prefill = connector("NixlConnector", "kv_producer");
+    let decode = connector("NixlConnector", "kv_consumer");
+    let engine = vllm(&format!("if [[ \"$SIDE\" == \"p\" ]]; then {prefill}; else {decode}; fi"));
+    check(json!({}), &[with_variable(engine.clone(), "SIDE", "p")], ":8000 prefill");
+    check(json!({}), &[with_variable(engine.clone(), "SIDE", "d")], ":8000 decode");
+    check(json!({}), std::slice::from_ref(&engine), ":8000");
+    check(labelled("role-name", "prefill"), &[engine], ":8000 prefill");
+
+    let mut by_default = vllm("vllm serve m --kv-transfer-config.kv_role ${SIDE:-kv_producer}");
+    check(json!({}), std::slice::from_ref(&by_default), ":8000 prefill");
+    by_default["envFrom"] = json!([{ "configMapRef": { "name": "settings" } }]);
+    check(json!({}), &[by_default], ":8000");
+}
+
+#[test]
+fn a_decode_label_needs_a_second_sign() {
+    for key in ["llm-d.ai/role", "role-name", "modelserving.volcano.sh/role", "kaito.sh/inference-role"] {
+        check(labelled(key, "Prefill"), &[vllm("vllm serve m")], ":8000 prefill");
+        check(labelled(key, "decode"), &[vllm("vllm serve m")], ":8000");
+        check(labelled(key, "decode"), &[vllm(&connector("NixlConnector", "kv_both"))], ":8000 decode");
+        check(labelled(key, "decode"), &[vllm("vllm serve m"), sidecar()], ":8000 decode");
+    }
+    check(labelled("role-name", "worker"), &[vllm("vllm serve m")], ":8000");
+    check(json!({}), &[vllm("vllm serve m"), sidecar()], ":8000");
+    let transferring = [vllm(&connector("NixlConnector", "kv_both")), sidecar()];
+    check(json!({}), &transferring, ":8000 decode");
+    check(labelled("llm-d.ai/role", "both"), &transferring, ":8000");
+
+    let beside_init_container = |restart_policy: &str| {
+        let mut init = sidecar();
+        init["restartPolicy"] = json!(restart_policy);
+        let spec = json!({ "containers": [vllm("")], "initContainers": [init] });
+        outcome(labelled("llm-d.ai/role", "decode"), spec, running())
+    };
+    assert_eq!(beside_init_container("Always"), ":8000 decode");
+    assert_eq!(beside_init_container(""), ":8000");
+}
+
+#[test]
+fn offloading_is_not_disaggregation() {
+    let decode = || labelled("llm-d.ai/role", "decode");
+    check(decode(), &[vllm(&connector("OffloadingConnector", "kv_both"))], ":8000");
+    check(decode(), &[vllm(&connector("LMCacheConnectorV1", "kv_both"))], ":8000");
+    check(json!({}), &[vllm(&connector("OffloadingConnector", "kv_producer"))], ":8000");
+    let both = r#"vllm serve m --kv-transfer-config '{"kv_connector":"MultiConnector","kv_role":"kv_both","connectors":
+        [{"kv_connector":"NixlConnector","kv_role":"kv_producer"},{"kv_connector":"OffloadingConnector"}]}'"#;
+    check(json!({}), &[vllm(both)], ":8000 prefill");
+}
+
+#[test]
+fn the_annotation_comes_before_the_command_line_and_that_before_labels() {
+    let consumer = [vllm(&connector("NixlConnector", "kv_consumer"))];
+    check(labelled("role-name", "prefill"), &consumer, ":8000 decode");
+    check(super::annotated("role", "None"), &consumer, ":8000 none");
+}
+
+#[test]
+fn each_server_of_one_container_has_its_own_role() {
+    let prefill = connector("NixlConnector", "kv_producer");
+    let decode = connector("NixlConnector", "kv_consumer");
+    let script = format!("GPU=0 {prefill} --port 8100 > log 2>&1 &\nGPU=1 {decode} --port 8200 &\nwait");
+    check(json!({}), &[container("c", VLLM, &script, &[])], ":8100 prefill, :8200 decode");
+}
