@@ -80,7 +80,7 @@ fn a_label_that_clients_set_is_added_away_unless_kept() {
     let (page, truth) = (fixture("sglang-1.0.1-priority"), workload([321, 288_275, 45_893, 332, 299, 16, 17], true));
     assert_eq!(gives(&page, &[], &truth).select(FINISHED, &[]).len(), 2);
     assert_eq!(gives(&page, &["--keep-label", "priority"], &truth).total_of(FINISHED, &[("priority", "5")]), Some(96.));
-    let books = gives("vllm:num_requests_running{zone=\"a\"} 1\n", &[], &[]);
+    let books = gives("vllm:num_requests_running{model_name=\"m\",zone=\"a\"} 1\n", &[], &[]);
     assert_eq!(books.total_of(RUNNING, &[("zone", "a")]), Some(1.));
 }
 

@@ -11,7 +11,7 @@ fn books(page: &str) -> Books {
     translate(&[page], &[]).0
 }
 
-/// Each sample line gets the label.
+/// Each series that names a model gets the label.
 fn labelled(page: &str, label: &str) -> String {
     page.replace("model_name=", &format!("{label},model_name="))
 }
@@ -80,7 +80,11 @@ fn under_ray_ranks_in_workers_of_their_own_count_once() {
     for rank in 0..8 {
         page = page.replace(&format!("tp_rank=\"{rank}\""), &format!("WorkerId=\"w{rank}\",tp_rank=\"{rank}\""));
     }
-    let books = books(&page);
+    let in_a_worker = |line: &str| match line.contains("WorkerId") {
+        true => line.to_owned(),
+        false => labelled(line, r#"WorkerId="frontend""#),
+    };
+    let books = books(&page.split_inclusive('\n').map(in_a_worker).collect::<String>());
     assert_eq!((books.total(QUEUE), books.total(RUNNING)), (Some(672.), Some(32.)));
 }
 

@@ -31,18 +31,25 @@ pub(super) fn lost_labels(translator: &Translator, fitting: &Fitting, source: &S
     }
 
     let unknown: Vec<&str> = present.into_iter().filter(|label| !translator.knows_label(label)).collect();
+    if unknown.is_empty() && translator.detected.prefix.is_empty() {
+        // A server that takes the prefix off may leave labels out too.
+        return LostLabels::default();
+    }
     let varying: Vec<&str> = unknown.iter().copied().filter(|label| varies(label, family)).collect();
     let is_required = |entry: &&ExpectedLabel| {
         !entry.optional && entry.since.as_ref().is_none_or(|since| fitting.all_are_from(since))
     };
     let mut lost: Vec<&ExpectedLabel> = absent.iter().copied().filter(is_required).collect();
-    if lost.is_empty() && varying.iter().any(|label| is_the_engines_own(label, translator)) {
+    let is_replica = |entry: &&ExpectedLabel| relabeller.rule(&entry.label).is_some_and(|rule| rule.replica.is_some());
+    let has_own_label = |labels: &[&str]| labels.iter().any(|label| is_the_engines_own(label, translator));
+    if lost.is_empty() && has_own_label(&varying) {
         lost = absent;
+    } else if lost.is_empty() && has_own_label(&unknown) {
+        // A label with one value may be any new constant, or that of copies of which there is only one so far.
+        lost = absent.into_iter().filter(is_replica).collect();
     }
 
-    let decides_what_is_added = |entry: &&ExpectedLabel| {
-        source.filter.mentions(&entry.label) || relabeller.rule(&entry.label).is_some_and(|rule| rule.replica.is_some())
-    };
+    let decides_what_is_added = |entry: &&ExpectedLabel| source.filter.mentions(&entry.label) || is_replica(entry);
     LostLabels {
         seem_renamed: !unknown.is_empty(),
         would_miscount: !varying.is_empty() && lost.iter().any(decides_what_is_added),
