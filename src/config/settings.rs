@@ -84,6 +84,7 @@ impl Translation {
             max_series: scrape.max_series.unwrap_or(usual.max_series),
             max_label_length: scrape.max_label_length.map_or(usual.max_label_length, |size| size.0),
             max_buckets: file.export.max_buckets.or(preset.and_then(|preset| preset.vendor.max_buckets)),
+            zero_bound: preset.is_some_and(|preset| preset.vendor.zero_bound),
             bounds: file.export.bounds.clone(),
         };
         let usual = Limits::default();

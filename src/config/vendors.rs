@@ -25,6 +25,8 @@ pub struct Vendor {
     pub max_batch_bytes: Size,
     pub max_batch_points: usize,
     pub max_buckets: Option<usize>,
+    /// The vendor needs to be told that a histogram's first bucket begins at 0.
+    pub zero_bound: bool,
     /// Points of one stream that are closer than this overwrite each other.
     pub resolution: Option<Period>,
 }
@@ -44,6 +46,7 @@ impl Default for Vendor {
             max_batch_bytes: Size(490_000),
             max_batch_points: 1_000,
             max_buckets: None,
+            zero_bound: false,
             resolution: None,
         }
     }

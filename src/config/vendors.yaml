@@ -9,6 +9,8 @@ datadog:
   temporality: delta
   only_temporality: true
   protocols: [http/protobuf, http/json]
+  # It reports the upper bound of a bucket without a lower one as the minimum, which can be far above the mean.
+  zero_bound: true
   resolution: 1s
 dynatrace:
   endpoint: https://{site}.live.dynatrace.com

@@ -111,6 +111,24 @@ fn buckets_merge_exactly_onto_bounds_of_the_engines_own() {
     assert_eq!(merged(Options::default(), differing), (vec![2., 4.], vec![4., 14., 44.]));
 }
 
+#[test]
+fn a_zero_bound_adds_an_empty_bucket_and_changes_no_count() {
+    let exported = |max_buckets, name, page: String| {
+        let options = Options { zero_bound: true, max_buckets, ..Options::default() };
+        let point = Rig::with(Temporality::Cumulative, options).after([Some(page)]).books.points(name)[0].clone();
+        (point.bounds, point.buckets)
+    };
+    let durations = |bounds: &[f64]| histogram("vllm:e2e_request_latency_seconds", "", bounds, &[1, 2, 4, 8], 1.);
+    assert_eq!(exported(None, DURATION, durations(&[1., 2., 3.])), (vec![0., 1., 2., 3.], vec![0., 1., 2., 4., 8.]));
+    assert_eq!(exported(None, DURATION, durations(&[0., 2., 3.])), (vec![0., 2., 3.], vec![1., 2., 4., 8.]));
+    assert_eq!(exported(Some(3), DURATION, durations(&[1., 2., 3.])), (vec![0., 3.], vec![0., 7., 8.]));
+
+    // The zeros of one-token answers are still taken from the engine's first bucket.
+    let page = histogram("vllm:request_time_per_output_token_seconds", "", &[0.01], &[3, 7], 1.)
+        + &*histogram("vllm:request_generation_tokens", "", &[1.], &[2, 8], 50.);
+    assert_eq!(exported(None, TPOT, page), (vec![0., 0.01], vec![0., 1., 7.]));
+}
+
 fn attributes() -> impl Strategy<Value = Attributes> {
     let value = prop_oneof![
         ".{0,200}".prop_map(otlp::Value::Text),

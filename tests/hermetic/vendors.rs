@@ -53,6 +53,10 @@ impl Rules {
                 !self.honours_stale_markers && points().any(|point| point.value.is_none()),
                 "a marker would be stored as zero",
             ),
+            (
+                self.vendor == "datadog" && points().any(|point| point.bounds.first() > Some(&0.)),
+                "the minimum would be the first bucket's upper bound",
+            ),
             (self.vendor == "datadog" && !as_tags, "replicas would overwrite each other"),
         ];
         rules.into_iter().find(|(broken, _)| *broken).map(|(_, rule)| rule)

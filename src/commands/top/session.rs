@@ -39,6 +39,7 @@ impl Session {
         let translation = &mut settings.translation;
         translation.style = ExportOptions { temporality: Temporality::Delta, stale_markers: false };
         (translation.options.passthrough, translation.options.max_buckets) = (Passthrough::None, None);
+        translation.options.zero_bound = false;
         translation.options.bounds.clear();
         let (registry, recorder) =
             (Arc::<HealthRegistry>::default(), Arc::new(Recorder::new(&translation.catalog, window)));

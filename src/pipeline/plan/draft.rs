@@ -49,7 +49,8 @@ pub(super) fn finish(mut drafts: Vec<MetricDraft>, options: &Options, plan: &mut
     let mut source_index = HashMap::default();
     let mut scopes: BTreeMap<Scope, Arc<[u8]>> = BTreeMap::new();
     for MetricDraft { description, scope, points } in drafts {
-        let (form, verbatim) = (description.form, description.prometheus_type.is_some());
+        let form = description.form;
+        let verbatim = description.prometheus_type.is_some();
         let metric_id = stable_id([&description.name, &scope.name]);
         let first = plan.streams.len();
         for (attributes, point) in points {
@@ -64,14 +65,18 @@ pub(super) fn finish(mut drafts: Vec<MetricDraft>, options: &Options, plan: &mut
                 }
             };
             let bounds = match form {
-                Form::Histogram => merged_bounds(&point, options.bounds.get(&description.name), options.max_buckets),
+                Form::Histogram => merged_bounds(&point, options.bounds.get(&description.name), options),
                 _ => Arc::default(),
             };
             let scaled: Vec<f64> = bounds.iter().map(|bound| bound * point.scale).collect();
+            let bytes = match form {
+                Form::Histogram if options.zero_bound => StreamBytes::starting_at_zero(&attributes, &scaled),
+                _ => StreamBytes::new(form, &attributes, &scaled),
+            };
             let identity = attributes.iter().flat_map(|(name, value)| [name.clone(), value.to_string()]);
             plan.streams.push(Stream {
                 id: stable_id(identity.chain([metric_id.to_string()])),
-                bytes: StreamBytes::new(form, &attributes, &scaled),
+                bytes,
                 members_id: members_id(&attributes, &input, &plan.sources),
                 input,
                 scale: point.scale,
@@ -165,7 +170,7 @@ fn bounds_id(form: Form, bounds: &[f64]) -> u32 {
 }
 
 /// Only bounds that every term has can be kept, or counts would have to be guessed.
-fn merged_bounds(point: &PointDraft, chosen: Option<&Vec<f64>>, max_buckets: Option<usize>) -> Arc<[f64]> {
+fn merged_bounds(point: &PointDraft, chosen: Option<&Vec<f64>>, options: &Options) -> Arc<[f64]> {
     let mut all = point.terms.iter().filter(|term| term.reading == Reading::Whole).map(|term| &term.replicas[0].bounds);
     let Some(first) = all.next() else { return Arc::default() };
     let mut bounds = first.to_vec();
@@ -176,7 +181,10 @@ fn merged_bounds(point: &PointDraft, chosen: Option<&Vec<f64>>, max_buckets: Opt
         // Some engines print bounds with rounding noise.
         bounds.retain(|bound| chosen.iter().any(|each| (each - bound * point.scale).abs() <= each.abs() * 1e-9));
     }
-    if let Some(kept) = max_buckets.map(|buckets| buckets.saturating_sub(1)).filter(|kept| *kept < bounds.len()) {
+    // The bucket past the highest bound counts towards the limit, and so does the one that a bound of 0 adds.
+    let other_buckets = if options.zero_bound { 2 } else { 1 };
+    let max_bounds = options.max_buckets.map(|buckets| buckets.saturating_sub(other_buckets));
+    if let Some(kept) = max_bounds.filter(|kept| *kept < bounds.len()) {
         bounds = (1..=kept).map(|step| bounds[step * bounds.len() / kept - 1]).collect();
     }
     if bounds.len() == first.len() { first.clone() } else { bounds.into() }

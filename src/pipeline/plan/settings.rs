@@ -26,6 +26,8 @@ pub struct Options {
     pub max_series: usize,
     pub max_label_length: usize,
     pub max_buckets: Option<usize>,
+    /// Histograms whose bounds are all positive are exported with a first bound of 0.
+    pub zero_bound: bool,
     /// By exported name: which of the engine's bounds to keep.
     pub bounds: BTreeMap<String, Vec<f64>>,
 }
@@ -38,6 +40,7 @@ impl Default for Options {
             max_series: 20_000,
             max_label_length: 16 * 1024,
             max_buckets: None,
+            zero_bound: false,
             bounds: BTreeMap::new(),
         }
     }

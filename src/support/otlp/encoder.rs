@@ -73,7 +73,11 @@ impl MetricBytes {
 }
 
 /// The part of a data point that never changes.
-pub struct StreamBytes(Box<[u8]>);
+pub struct StreamBytes {
+    bytes: Box<[u8]>,
+    /// The bounds begin with a 0 that the counts know nothing of, so each point gets an empty first bucket.
+    has_added_zero_bound: bool,
+}
 
 impl StreamBytes {
     pub fn new(form: Form, attributes: &Attributes, bounds: &[f64]) -> Self {
@@ -82,15 +86,25 @@ impl StreamBytes {
         if form == Form::Histogram {
             encoding::double::encode_packed(7, bounds, &mut bytes);
         }
-        Self(bytes.into())
+        Self { bytes: bytes.into(), has_added_zero_bound: false }
+    }
+
+    /// For a histogram whose first bucket is to begin at 0. In OTLP it has no lower bound; in Prometheus it begins at
+    /// 0 if its upper bound is positive.
+    pub fn starting_at_zero(attributes: &Attributes, bounds: &[f64]) -> Self {
+        if bounds.first().is_some_and(|first| *first <= 0.0) {
+            return Self::new(Form::Histogram, attributes, bounds);
+        }
+        let bounds = [&[0.0], bounds].concat();
+        Self { has_added_zero_bound: true, ..Self::new(Form::Histogram, attributes, &bounds) }
     }
 
     /// The same with one more attribute, which makes it another stream to the backend.
     pub fn with_epoch(&self, form: Form, epoch: u64) -> Self {
-        let mut bytes = self.0.to_vec();
+        let mut bytes = self.bytes.to_vec();
         let attribute = Value::Text(format!("{epoch:x}")).under(names::EPOCH);
         encoding::message::encode(attributes_tag(form), &attribute, &mut bytes);
-        Self(bytes.into())
+        Self { bytes: bytes.into(), has_added_zero_bound: self.has_added_zero_bound }
     }
 }
 
@@ -160,7 +174,9 @@ impl Encoder {
             Numbers::Histogram { sum, buckets } => {
                 encoding::fixed64::encode(4, &(buckets.iter().sum::<f64>() as u64), out);
                 sum.inspect(|sum| encoding::double::encode(5, sum, out));
-                begin_field(6, buckets.len() * 8, out);
+                let added_bucket: &[u8] = if stream.has_added_zero_bound { &[0; 8] } else { &[] };
+                begin_field(6, added_bucket.len() + buckets.len() * 8, out);
+                out.extend_from_slice(added_bucket);
                 buckets.iter().for_each(|count| out.extend_from_slice(&(*count as u64).to_le_bytes()));
             }
             Numbers::Summary { count, sum, quantiles, values } => {
@@ -178,7 +194,7 @@ impl Encoder {
             let tag = if matches!(point.numbers, Numbers::Histogram { .. }) { 8 } else { 5 };
             encoding::message::encode(tag, &convert_exemplar(exemplar, point.time), out);
         }
-        field(1, &[&stream.0, out], &mut self.data);
+        field(1, &[&stream.bytes, out], &mut self.data);
         out.clear();
         self.points += 1;
     }
