@@ -7,10 +7,12 @@ mod peers;
 
 mod collector;
 mod dashboard;
+mod datadog;
 mod hop;
 mod host_name;
 mod kubernetes;
 mod live_engines;
 mod prometheus;
+mod real_model;
 mod timed_engine;
 mod victoria_metrics;

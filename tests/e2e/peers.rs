@@ -34,7 +34,7 @@ pub struct FileCollector {
     pub grpc: SocketAddr,
     pub http: SocketAddr,
     folder: Folder,
-    _process: Process,
+    process: Process,
 }
 
 impl FileCollector {
@@ -50,11 +50,21 @@ impl FileCollector {
         wait_until("the Collector to listen", || {
             [grpc, http].iter().all(|address| TcpStream::connect(address).is_ok())
         });
-        Self { grpc, http, folder, _process: process }
+        Self { grpc, http, folder, process }
     }
 
     pub fn books(&self) -> Books {
-        written_books(&self.folder.path("out.json"))
+        written_books(&self.file())
+    }
+
+    /// The path of what it has received, as OTLP/JSON with one request a line.
+    pub fn file(&self) -> String {
+        self.folder.path("out.json")
+    }
+
+    /// After this its file is complete.
+    pub fn stop(&mut self) {
+        assert!(self.process.stop().success());
     }
 }
 

@@ -104,6 +104,10 @@ impl Process {
         self.wait_for_exit()
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn wait_for_exit(&mut self) -> ExitStatus {
         let status = wait_for("the process to end", || self.child.try_wait().unwrap());
         self.reader.take().map(JoinHandle::join);
