@@ -44,7 +44,10 @@ impl Layout {
         let bridge = Process::start(command.env("XDG_STATE_HOME", folder.path("state")));
 
         let mut configuration = read(&format!("examples/collector/{example}.yaml"))
-            .replace("[\"localhost:8000\"]", &format!("{urls:?}"))
+            .replace(
+                "[\"localhost:8000\"]",
+                &format!("{urls:?}\n              labels: {{ team: search, pod: engine-0 }}"),
+            )
             .replace("localhost:4317", &to_collector.to_string())
             .replace("localhost:4319", &to_bridge.to_string())
             .replace("./metrics.json", &folder.path("out.json"))
@@ -107,6 +110,10 @@ fn the_hop_gives_what_scraping_directly_gives(temporality: &str, edits: &[(&str,
         (direct.join().unwrap(), hop)
     });
     assert_eq!(totals(&hop), totals(&direct));
+    for stream in hop.streams.keys().filter(|stream| stream.attributes.contains_key("gen_ai.provider.name")) {
+        let labels = ["team", "pod"].map(|name| stream.attributes.get(name).map(String::as_str));
+        assert_eq!(labels, [Some("search"), Some("engine-0")], "{stream:?}");
+    }
     assert_eq!(
         (hop.total(INPUT), hop.total(RUNNING)),
         (Some(INPUT_TOKENS), Some((12 + 95 + 12 + 16 + 32 + 16) as f64))

@@ -1,5 +1,6 @@
 //! The OTLP receiver, fed as a Collector's Prometheus receiver and batch processor would feed it.
 
+mod labels;
 mod limits;
 mod order;
 mod resources;

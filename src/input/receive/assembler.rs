@@ -13,6 +13,7 @@ use super::history::ProcessHistory;
 use super::render;
 use super::request::Piece;
 use super::scrape::{ClosedScrape, ReceivedScrape, SeriesClass, SeriesText, readings};
+use super::target_labels;
 use super::timeline::LONGEST_DELAY;
 use super::translator::{ReceiverTime, Translator};
 use crate::pipeline::Export;
@@ -186,6 +187,9 @@ impl Assembler {
                 let samples = render::sample_count(point);
                 let scrape = scrapes.entry(point.time()).or_insert_with(|| ReceivedScrape::new(point.time(), now));
                 scrape.count(&name, value, samples, start.is_some());
+                if name == "up" && value.is_some() {
+                    scrape.series.insert(target_labels::SERIES_ID, target_labels::series_of(point.attributes()));
+                }
                 text.truncate(declaration);
                 if is_wanted {
                     labels.clear();

@@ -23,6 +23,7 @@ mod resource;
 mod scrape;
 mod sender;
 mod server_state;
+mod target_labels;
 mod timeline;
 mod tls;
 mod translator;

@@ -186,6 +186,10 @@ impl ReceivedScrape {
         self.report_series >= REPORT_SERIES && self.reported_samples.is_some_and(|samples| counted.contains(&samples))
     }
 
+    pub fn has_up(&self) -> bool {
+        self.up.is_some()
+    }
+
     pub fn has_failed(&self) -> bool {
         match self.up {
             Some(up) => !up,

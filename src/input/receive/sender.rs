@@ -18,6 +18,8 @@ use crate::support::time::{Nanos, SECOND};
 /// after a gap. A Collector's first retry comes after about five seconds, and at most seven and a half.
 const WAIT_BEFORE_FIRST: Nanos = 5 * SECOND;
 const WAIT_BEFORE_RESTART: Nanos = 8 * SECOND;
+/// A sender's first `up` says which labels its streams keep, and a batch processor may hold it back for its timeout.
+const WAIT_FOR_FIRST_UP: Nanos = 15 * SECOND;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum SenderKind {
@@ -112,7 +114,7 @@ impl Sender {
         let shows_restart = || self.server.history.progress_to(&scrape.series).seems_restarted();
         let is_newest = self.server.last_stamp().is_none_or(|last| last < scrape.stamp);
         let wait = if self.kind == SenderKind::Undecided && self.has_engine_names && has_counts(&scrape.series) {
-            WAIT_BEFORE_FIRST
+            if scrape.has_up() { WAIT_BEFORE_FIRST } else { WAIT_FOR_FIRST_UP }
         } else if is_newest && self.assembler.may_lack_a_scrape_before(scrape.stamp) && shows_restart() {
             WAIT_BEFORE_RESTART
         } else {

@@ -3,7 +3,8 @@
 use super::comparison::Progress;
 use super::history::{Lifetime, Place, ProcessHistory};
 use super::late::{FirstPage, LateLedger, increases_in, late_exports};
-use super::scrape::{ClosedScrape, ReceivedScrape, SeriesClass, SeriesMap, SeriesText, has_counts, page_of};
+use super::scrape::{ClosedScrape, ReceivedScrape, SeriesClass, SeriesMap, SeriesText, has_counts, page_of, readings};
+use super::target_labels::{self, LabelAge, TargetLabels};
 use super::timeline::{LONGEST_DELAY, MEMORY, Timeline};
 use super::translator::{ReceiverTime, Translator};
 use crate::pipeline::ledger::{Doubt, Ledger, ScrapeContext};
@@ -57,6 +58,8 @@ pub(super) struct ServerState {
     first_whole: Option<Nanos>,
     /// Scrapes up to this timestamp were counted by a state of which no history is left.
     counted_until: Option<Nanos>,
+    /// Those of the newest scrape that had an `up`.
+    target_labels: Option<TargetLabels>,
 }
 
 impl ServerState {
@@ -93,9 +96,18 @@ impl ServerState {
     }
 
     pub fn enter(&mut self, closed: ClosedScrape, around: &mut Surroundings) -> Entered {
-        let ClosedScrape { scrape, is_whole, interval } = closed;
+        let ClosedScrape { mut scrape, is_whole, interval } = closed;
         let mut entered = Entered::default();
-        match self.order_of(&scrape, interval) {
+        let labels = TargetLabels::take_from(&mut scrape.series);
+        let mut order = self.order_of(&scrape, interval);
+        if self.has_doubtful_labels(&scrape, labels.as_ref(), order) {
+            order = Order::Unknown;
+        } else if let Some(labels) = labels.filter(|_| !scrape.has_failed()) {
+            self.follow_labels(labels, &scrape, around, &mut entered);
+        }
+        let identity = target_labels::keeping(self.target_labels.as_ref(), around.identity);
+        let around = &mut Surroundings { identity: &identity, translator: around.translator, now: around.now };
+        match order {
             Order::Next => {
                 let time = self.timeline.advance(&scrape, around.now);
                 self.enter_newest(scrape, is_whole, time, around, &mut entered);
@@ -125,6 +137,64 @@ impl ServerState {
         self.confirm_restarts();
         self.export_late_counts(around, &mut exports);
         (exports, self.state.doubts.unreported())
+    }
+
+    /// Whether the scrape may hold the server's series under other target labels than those of the newest scrape, and
+    /// cannot bring in the change itself. The ledger would take those series for new ones, and count their past again.
+    fn has_doubtful_labels(&self, scrape: &ReceivedScrape, labels: Option<&TargetLabels>, order: Order) -> bool {
+        let Some(known) = &self.target_labels else { return false };
+        let is_newest = matches!(order, Order::Next | Order::NextAfterStep);
+        if let Some(labels) = labels {
+            return labels.differ_from(known) && !is_newest;
+        }
+        // The wait for `up` ends, because a filter may have begun to drop it.
+        let is_recent = self.last_stamp().is_some_and(|last| scrape.stamp.abs_diff(last) < LONGEST_DELAY);
+        is_newest
+            && is_recent
+            && self.has_counts()
+            && has_counts(&scrape.series)
+            && self.history.progress_to(&scrape.series).shared_series == 0
+    }
+
+    fn follow_labels(
+        &mut self,
+        mut labels: TargetLabels,
+        scrape: &ReceivedScrape,
+        around: &mut Surroundings,
+        entered: &mut Entered,
+    ) {
+        let Some(known) = &mut self.target_labels else {
+            self.target_labels = Some(labels);
+            return self.start_over();
+        };
+        if !labels.differ_from(known) {
+            known.age = LabelAge::Settled;
+            return;
+        }
+        let was_settled = known.age == LabelAge::Settled;
+        let earliest_start = readings(&scrape.series).filter_map(|(_, reading)| reading.start).min();
+        if earliest_start > self.last_stamp() {
+            // All its counts began after the last scrape, so none of them has been exported.
+            labels.age = LabelAge::Settled;
+        } else if was_settled {
+            self.begin_new_ledger(around, entered);
+        } else {
+            // Two targets may be taking turns. Each keeps its baselines, and series that are new become baselines.
+            labels.age = LabelAge::TakingTurns;
+        }
+        self.target_labels = Some(labels);
+        self.start_over();
+    }
+
+    /// The next page is a baseline. Old baselines must not be kept: if their labels came back, they would count all
+    /// that was exported meanwhile. For the same reason cumulative streams go on from zero, under an epoch.
+    fn begin_new_ledger(&mut self, around: &mut Surroundings, entered: &mut Entered) {
+        let (exports, _) = self.finish(0, around);
+        entered.exports.extend(exports);
+        let counted_until = self.last_stamp();
+        *self = Self { timeline: std::mem::take(&mut self.timeline), ..Self::after(counted_until) };
+        self.state.ledger.change_instance_id(true);
+        self.state.doubts.show(Doubt::UnknownPast);
     }
 
     fn order_of(&mut self, scrape: &ReceivedScrape, interval: Option<Nanos>) -> Order {
@@ -200,6 +270,10 @@ impl ServerState {
 
     /// A series that is new to the ledger may be an old one whose earlier points never came.
     fn may_have_missed(&self, scrape: &ReceivedScrape, is_whole: bool, position: Nanos) -> bool {
+        // To the scraper a series is also new when only the target's labels are.
+        if self.target_labels.as_ref().is_some_and(|labels| labels.age == LabelAge::TakingTurns) {
+            return true;
+        }
         if self.had_a_whole_scrape_before(position) {
             return false;
         }
@@ -453,11 +527,12 @@ impl ServerState {
     }
 
     pub fn to_record(&self) -> ServerRecord {
+        let labels = self.target_labels.as_ref().map(|labels| labels.series().to_record(target_labels::SERIES_ID));
         ServerRecord {
             ledger: self.state.ledger.to_record(),
             timeline: self.timeline.to_record(),
             lifetimes: self.history.to_record(),
-            gauges: self.gauges.iter().map(|(id, gauge)| gauge.to_record(*id)).collect(),
+            gauges: self.gauges.iter().map(|(id, gauge)| gauge.to_record(*id)).chain(labels).collect(),
             first_page: self.first_page.as_ref().map(FirstPage::to_record),
             first_whole: self.first_whole,
             counted_until: self.counted_until,
@@ -467,11 +542,17 @@ impl ServerState {
     pub fn from_record(record: ServerRecord) -> Self {
         let mut state = TargetState::default();
         state.ledger = Ledger::from_record(record.ledger);
+        let mut gauges = record.gauges.into_iter().map(SeriesText::from_record).collect();
+        let mut target_labels = TargetLabels::take_from(&mut gauges);
+        if let Some(labels) = &mut target_labels {
+            labels.age = LabelAge::Settled;
+        }
         Self {
             state,
             timeline: Timeline::from_record(record.timeline),
             history: ProcessHistory::from_record(record.lifetimes),
-            gauges: record.gauges.into_iter().map(SeriesText::from_record).collect(),
+            gauges,
+            target_labels,
             first_page: record.first_page.map(FirstPage::from_record),
             first_whole: record.first_whole,
             counted_until: record.counted_until,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use genai_bridge::input::receive::{Receiver, ReceiverTime, ReceiverTranslation, SenderHealth};
 use genai_bridge::pipeline::ledger::ExportOptions;
 use genai_bridge::state::encode;
+use genai_bridge::support::otlp::common::KeyValue;
 use genai_bridge::support::otlp::proto::metric::Data;
 use genai_bridge::support::otlp::proto::number_data_point::Value::AsDouble;
 use genai_bridge::support::otlp::proto::{Gauge, Metric, NumberDataPoint, ResourceMetrics, ScopeMetrics, Sum};
@@ -36,11 +37,22 @@ pub struct Scraped {
     /// 0 for none.
     pub start: u64,
     pub has_report: bool,
+    /// On every series, and on the engine's series only.
+    pub target_labels: Vec<(&'static str, &'static str)>,
+    pub own_labels: Vec<(&'static str, &'static str)>,
 }
 
 pub fn scrape(turn: u64, count: u64) -> Scraped {
     let resource = vec![("service.name", "job"), ("service.instance.id", "10.0.0.1:8000")];
-    Scraped { resource, stamp: time_of(turn), count, start: 0, has_report: true }
+    Scraped {
+        resource,
+        stamp: time_of(turn),
+        count,
+        start: 0,
+        has_report: true,
+        target_labels: Vec::new(),
+        own_labels: Vec::new(),
+    }
 }
 
 impl Scraped {
@@ -73,16 +85,20 @@ impl Scraped {
     }
 
     fn metrics(&self) -> Vec<Metric> {
-        let point = |value: u64, start| NumberDataPoint {
+        let point = |value: u64, start, own_labels: &[(&str, &str)]| NumberDataPoint {
+            attributes: attributes(&[&self.target_labels, own_labels].concat()),
             start_time_unix_nano: start,
             time_unix_nano: self.stamp,
             value: Some(AsDouble(value as f64)),
             ..Default::default()
         };
         let metric = |name: &str, data| Metric { name: name.into(), data: Some(data), ..Default::default() };
-        let gauge = |name, value| metric(name, Data::Gauge(Gauge { data_points: vec![point(value, 0)] }));
-        let sum =
-            Sum { data_points: vec![point(self.count, self.start)], aggregation_temporality: 2, is_monotonic: true };
+        let gauge = |name, value| metric(name, Data::Gauge(Gauge { data_points: vec![point(value, 0, &[])] }));
+        let sum = Sum {
+            data_points: vec![point(self.count, self.start, &self.own_labels)],
+            aggregation_temporality: 2,
+            is_monotonic: true,
+        };
         let mut metrics = vec![
             metric("vllm:prompt_tokens_total", Data::Sum(sum.clone())),
             metric("vllm:generation_tokens_total", Data::Sum(sum)),
@@ -101,7 +117,7 @@ impl Scraped {
     }
 
     fn request(&self, metrics: Vec<Metric>) -> Vec<u8> {
-        let attributes = self.resource.iter().map(|(key, value)| Value::from(*value).under(key)).collect();
+        let attributes = attributes(&self.resource);
         let resource = ResourceMetrics {
             resource: Some(Resource { attributes, ..Default::default() }),
             scope_metrics: vec![ScopeMetrics { metrics, ..Default::default() }],
@@ -109,6 +125,10 @@ impl Scraped {
         };
         Request { resource_metrics: vec![resource] }.encode_to_vec()
     }
+}
+
+fn attributes(pairs: &[(&str, &str)]) -> Vec<KeyValue> {
+    pairs.iter().map(|(key, value)| Value::from(*value).under(key)).collect()
 }
 
 pub struct ReceiverRig {
