@@ -14,5 +14,4 @@ mod kubernetes;
 mod live_engines;
 mod prometheus;
 mod real_model;
-mod timed_engine;
 mod victoria_metrics;
