@@ -56,12 +56,14 @@ kinds:
         surely_runs: [ray start, multi-node-serving.sh worker]
         runs: [--address, --ray-address]
         without: *servers
-      - &mpi_worker { surely_runs: [sshd], without: [mpirun, trtllm-serve, dynamo.trtllm, dynamo.vllm, dynamo.sglang] }
+      - &mpi_worker { surely_runs: [sshd -D], without: [mpirun, trtllm-serve, dynamo.trtllm, dynamo.vllm, dynamo.sglang] }
       - later_node: true
         without: &own_api_server
           [--data-parallel-hybrid-lb, --data-parallel-external-lb, --data-parallel-multi-port-external-lb,
            --data-parallel-rank, --data-parallel-start-rank, -dph, -dpe, -dpm, -dpn, -dpr]
       - runs: [--node-rank $((GROVE_PCLQ_POD_INDEX + 1))]
+    follows_unless:
+      - &ray_head { surely_runs: [--head] }
     port_variables: [DYN_SYSTEM_PORT]
     port: 9090
     port_names: [system]
@@ -80,6 +82,7 @@ kinds:
     follows_when:
       - *ray_worker
       - { container: [worker-container], without: *servers }
+    follows_unless: [*ray_head]
     port_flags: [--http-port]
     port: 8080
   # NVIDIA NIM, with or without its operator.
@@ -105,6 +108,7 @@ kinds:
       - { later_node: true, runs: [--node-rank], without: *own_api_server }
       - { later_node: true, portless: true, without: *servers }
     follows_unless: &vllm_own_server
+      - *ray_head
       - { runs: *own_api_server, without: [--headless, --api-server-count 0] }
     port_flags: [--port]
     port: 5000

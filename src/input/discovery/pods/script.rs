@@ -15,7 +15,7 @@ enum Reach {
     Always,
 }
 
-/// An `if`, a `case` or a loop that has not ended yet.
+/// An `if`, a `case`, a loop or a pair of braces that has not ended yet.
 struct Block {
     /// Of the branch that is being read.
     current: Reach,
@@ -26,14 +26,22 @@ struct Block {
 struct Reader<'a> {
     variables: &'a mut Variables,
     blocks: Vec<Block>,
-    /// After a function or a here-document, a command's place no longer tells whether it runs.
-    has_indirection: bool,
+    /// The next braces hold a function, which may never be called.
+    awaits_function_body: bool,
+    /// The word that ends the here-document that is being read. Its text may be a script for later.
+    here_document_end: Option<String>,
     commands: Vec<Command>,
 }
 
 /// `variables` ends up with what the script assigns.
 pub fn commands(arguments: &[String], variables: &mut Variables) -> Vec<Command> {
-    let mut reader = Reader { variables, blocks: Vec::new(), has_indirection: false, commands: Vec::new() };
+    let mut reader = Reader {
+        variables,
+        blocks: Vec::new(),
+        awaits_function_body: false,
+        here_document_end: None,
+        commands: Vec::new(),
+    };
     let mut rest = arguments;
     if let Some(position) = script_position(arguments) {
         for line in lines(&arguments[position]) {
@@ -108,16 +116,26 @@ impl Reader<'_> {
     }
 
     fn read_line(&mut self, line: &[String]) {
+        if let Some(end) = &self.here_document_end {
+            let text = line.join(" ");
+            if text.trim() == end {
+                self.here_document_end = None;
+            } else if self.reach() != Reach::Never {
+                self.commands.push(Command::new(&self.variables.expand(&text), false, false));
+            }
+            return;
+        }
         let mut follows_test = false;
         for text in line {
             let Some(text) = self.read_keywords(text, line.len() == 1) else { continue };
             follows_test |= text.contains("[ ") || text.starts_with("test ") || text.starts_with("((");
-            self.has_indirection |= text.contains("()") || text.starts_with("function ") || text.contains("<<");
+            if let Some(end) = here_document_end(text) {
+                self.here_document_end = Some(end.to_owned());
+            }
             if self.reach() == Reach::Never {
                 continue;
             }
-            let is_certain =
-                self.reach() == Reach::Always && !follows_test && !self.has_indirection && !text.starts_with("echo ");
+            let is_certain = self.reach() == Reach::Always && !follows_test && !text.starts_with("echo ");
             let text = self.variables.expand(text);
             let assignments = text.strip_prefix("export ").unwrap_or(&text).trim_start();
             let is_assignment = split_name(assignments).1.starts_with(['=', '+']);
@@ -132,6 +150,10 @@ impl Reader<'_> {
     fn read_keywords<'t>(&mut self, mut text: &'t str, is_whole_line: bool) -> Option<&'t str> {
         loop {
             text = text.trim();
+            if let Some(body) = after_function_name(text) {
+                self.awaits_function_body = true;
+                text = body.trim();
+            }
             let (keyword, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
             match keyword {
                 "" => return None,
@@ -148,7 +170,14 @@ impl Reader<'_> {
                     let current = self.reach().min(Reach::Maybe);
                     self.blocks.push(Block { current, remaining: Reach::Never });
                 }
-                "fi" | "esac" | "done" => {
+                "{" => {
+                    // Braces after `&&` or `||` depend on the command before them.
+                    let is_function = std::mem::take(&mut self.awaits_function_body);
+                    let current =
+                        if is_function || !is_whole_line { self.reach().min(Reach::Maybe) } else { self.reach() };
+                    self.blocks.push(Block { current, remaining: Reach::Never });
+                }
+                "fi" | "esac" | "done" | "}" => {
                     self.blocks.pop();
                 }
                 "then" | "do" => {}
@@ -189,6 +218,21 @@ impl Reader<'_> {
             text = rest;
         }
     }
+}
+
+/// What follows `name()` or `function name`, if `text` starts with either.
+fn after_function_name(text: &str) -> Option<&str> {
+    let declared = text.strip_prefix("function ");
+    let (name, rest) = split_name(declared.unwrap_or(text).trim_start());
+    let body = rest.trim_start().strip_prefix("()").filter(|_| !name.is_empty());
+    body.or(declared.map(|_| rest))
+}
+
+/// `EOF`, for a command with `<<EOF` or `<<-'EOF'`.
+fn here_document_end(text: &str) -> Option<&str> {
+    let (_, rest) = text.split_once("<<")?;
+    let (word, _) = split_name(rest.trim_start_matches(['-', ' ', '"', '\'']));
+    word.starts_with(|c: char| c.is_ascii_alphabetic()).then_some(word)
 }
 
 /// Decides a condition such as `[ "1" = "0" ]`. `None` for any other form, and if a side is unknown.

@@ -36,6 +36,8 @@ impl Variables {
 
     /// Replaces `$(NAME)`, `$NAME`, `${NAME}`, `${NAME:-default}` and `${NAME##*-}`. What is unknown keeps its `$`.
     pub fn expand(&self, text: &str) -> String {
+        // Kubernetes passes `$$` on to the shell as `$`.
+        let text = text.replace("$$", "$");
         let mut pieces = text.split('$');
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {

@@ -28,6 +28,9 @@ fn one_script_for_a_whole_group_skips_only_the_followers() {
         "[ $LWS_WORKER_INDEX -gt 0 ] &&\n MORE=--headless\nvllm serve m $MORE",
         "case $LWS_WORKER_INDEX in 0) vllm serve m;; *) vllm serve m --headless;; esac",
         "follow() {\n vllm serve m --headless\n}\nif is_first; then vllm serve m; else follow; fi",
+        "function follow\n{\n vllm serve m --headless\n}\nif is_first; then vllm serve m; else follow; fi",
+        "is_first || { vllm serve m --headless; }\nvllm serve m",
+        "cat > follow <<'EOF'\nvllm serve m --headless\nEOF\nif is_first; then vllm serve m; else sh follow; fi",
         "if is_first; then ray start --head --port=6379; vllm serve m; else ray start --address=a --block; fi",
     ] {
         check(worker_index("0"), &[vllm(script)], ":8000");
@@ -43,6 +46,7 @@ fn further_sglang_nodes_are_skipped_unless_they_have_ranks_of_their_own() {
     let node = |flags: &str| container("c", "own", &format!("python3 -m sglang.launch_server {flags}"), &[]);
     let group = |index| labelled("stormservice.orchestration.aibrix.ai/pod-group-index", index);
     check(json!({}), &[node("--node-rank=1")], FOLLOWER);
+    check(json!({}), &[with_variable(node("--node-rank $${RANK}"), "RANK", "1")], FOLLOWER);
     check(worker_index("1"), &[node("--node-rank 0")], ":30000");
     check(group("0"), &[node("--node-rank $POD_GROUP_INDEX")], ":30000");
     check(group("1"), &[node("--node-rank $POD_GROUP_INDEX")], FOLLOWER);
@@ -69,6 +73,7 @@ fn a_ray_worker_is_scraped_only_under_kuberay() {
     check(json!({}), &[container("kserve-container", "kserve/huggingfaceserver", head, &[])], ":8081");
     check(json!({}), &[vllm("bash /examples/multi-node-serving.sh worker --ray_address=$(ENTRY)")], FOLLOWER);
     check(json!({}), &[vllm("ray start --address=head:6379 && vllm serve m")], ":8000");
+    check(json!({}), &[vllm("ray start --head; ray status --address=localhost:6379; ./serve")], ":8000");
     for image in ["rayproject/ray-llm:2.56.0", VLLM] {
         check(labelled("ray.io/node-type", "worker"), &[container("w", image, join, &[("metrics", 8080)])], ":8080");
     }
@@ -81,6 +86,7 @@ fn dynamo_followers_declare_a_port_and_serve_nothing() {
         check(labelled("nvidia.com/dynamo-component-type", "worker"), &[main], expected);
     };
     worker("ray start --head --port=6379 && python3 -m dynamo.vllm", ":9090");
+    worker("ssh-keygen -N '' && /usr/sbin/sshd -D -f config", FOLLOWER);
     worker("ray start --address=leader:6379 --block", FOLLOWER);
     worker("python3 -m dynamo.vllm --node-rank 1 --headless", FOLLOWER);
     worker("python3 -m dynamo.vllm --data-parallel-hybrid-lb --data-parallel-start-rank 8", ":9090");

@@ -31,6 +31,10 @@ fn port_names_tell_the_ranks_where_the_command_does_not() {
     ranks("", ":8200, :8201, :8202");
     ranks("P=8200; for r in 0 1 2; do vllm serve m --port $P & P=$((P + 1)); done", ":8200, :8201, :8202");
     ranks("vllm serve m --port 8200 --data-parallel-rank 0", ":8200");
+    let after_much_else =
+        "log() { echo \"$1\"; }\nif [ -d /sys/ib ]; then cards=(); for c in a b; do cards+=($c); done; fi
+        python3 - <<EOF\nif True:\n  pass\nEOF\neval \"exec vllm serve m \\\n --port 8200 ${MORE}\"";
+    ranks(after_much_else, ":8200");
 }
 
 #[test]
