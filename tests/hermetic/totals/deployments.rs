@@ -44,6 +44,17 @@ fn a_pair_counts_once_beside_a_whole_server_that_is_labelled_decode() {
 }
 
 #[test]
+fn a_listed_address_may_have_the_role_none() {
+    let engine = Engine::showing(vllm_page(40));
+    let mut trial = Trial::new("cumulative");
+    let groups = json!([{ "targets": [engine.url()], "labels": { "genai_bridge_role": "none" } }]);
+    let list = trial.folder.write("list.json", groups.to_string());
+    trial.start(&format!("discovery: {{ files: '{list}' }}\ndefaults: {{ role: prefill }}"));
+    trial.backend.wait_for_total(INPUT, 40.);
+    assert_eq!(trial.stop().total_of(INPUT, &[(ROLE, "none")]), None);
+}
+
+#[test]
 fn every_rank_counts_and_a_headless_node_is_not_asked() {
     // Ranks need neighbouring ports, which are free on a loopback address that no other test uses.
     let first = TcpListener::bind("127.13.0.1:0").unwrap().local_addr().unwrap().port() - 2;

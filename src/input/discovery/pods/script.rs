@@ -7,6 +7,9 @@
 use super::command::Command;
 use super::variables::{Variables, split_name};
 
+/// Stands between the commands of a line, because the one after it runs only if the one before it fails.
+const OR: &str = "||";
+
 /// Whether the commands at some place of a script run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reach {
@@ -94,6 +97,9 @@ fn lines(script: &str) -> Vec<Vec<String>> {
             '&' | '|' if !command.ends_with('>') => {
                 awaits_command = characters.next_if_eq(&character).is_some();
                 line.push(std::mem::take(&mut command));
+                if awaits_command && character == '|' {
+                    line.push(OR.to_owned());
+                }
             }
             _ if character.is_whitespace() && command.is_empty() && awaits_command => {}
             '\n' | ';' => {
@@ -128,7 +134,7 @@ impl Reader<'_> {
         let mut follows_test = false;
         for text in line {
             let Some(text) = self.read_keywords(text, line.len() == 1) else { continue };
-            follows_test |= text.contains("[ ") || text.starts_with("test ") || text.starts_with("((");
+            follows_test |= text == OR || text.contains("[ ") || text.starts_with("test ") || text.starts_with("((");
             if let Some(end) = here_document_end(text) {
                 self.here_document_end = Some(end.to_owned());
             }

@@ -29,6 +29,7 @@ fn one_script_for_a_whole_group_skips_only_the_followers() {
         "case $LWS_WORKER_INDEX in 0) vllm serve m;; *) vllm serve m --headless;; esac",
         "follow() {\n vllm serve m --headless\n}\nif is_first; then vllm serve m; else follow; fi",
         "function follow\n{\n vllm serve m --headless\n}\nif is_first; then vllm serve m; else follow; fi",
+        "is_first || exec vllm serve m --headless\nvllm serve m",
         "is_first || { vllm serve m --headless; }\nvllm serve m",
         "cat > follow <<'EOF'\nvllm serve m --headless\nEOF\nif is_first; then vllm serve m; else sh follow; fi",
         "if is_first; then ray start --head --port=6379; vllm serve m; else ray start --address=a --block; fi",
