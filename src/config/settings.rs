@@ -17,7 +17,7 @@ use super::receive::receiver_config;
 use super::sources::{Origin, Sources, first};
 use super::targets::{TargetDefaults, targets};
 use crate::input::discovery::{Allocator, Source, Target};
-use crate::input::receive::ReceiverConfig;
+use crate::input::receive::{ReceiverConfig, ReceiverTranslation};
 use crate::input::scrape::Limits;
 use crate::output::Destination;
 use crate::pipeline::ledger::ExportOptions;
@@ -71,6 +71,16 @@ impl Translation {
         Mistakes::check(sources.mistakes).map(|()| translation)
     }
 
+    pub fn for_receiver(&self) -> ReceiverTranslation {
+        ReceiverTranslation {
+            catalog: self.catalog.clone(),
+            options: self.options.clone(),
+            style: self.style,
+            profile: self.defaults.profile.clone(),
+            resource: self.defaults.attributes().collect(),
+        }
+    }
+
     fn resolve(flags: &TranslationFlags, file: &ConfigFile, preset: Option<&Preset>, sources: &mut Sources) -> Self {
         let in_file = file.mappings.iter().map(|path| sources.folder.join(path));
         let mappings: Vec<PathBuf> = in_file.chain(flags.mappings.iter().cloned()).collect();
@@ -84,6 +94,7 @@ impl Translation {
             max_series: scrape.max_series.unwrap_or(usual.max_series),
             max_label_length: scrape.max_label_length.map_or(usual.max_label_length, |size| size.0),
             max_buckets: file.export.max_buckets.or(preset.and_then(|preset| preset.vendor.max_buckets)),
+            zero_bound: preset.is_some_and(|preset| preset.vendor.zero_bound),
             bounds: file.export.bounds.clone(),
         };
         let usual = Limits::default();
@@ -127,7 +138,9 @@ impl Settings {
     ) -> (Option<Self>, Arc<Catalog>, Vec<Diagnostic>) {
         let (mut sources, mut file) = Sources::open(flags.translation.config.as_deref(), environment);
         if flags.scrape_only {
-            (file.export, file.state_dir, file.receive) = Default::default();
+            file.export = Default::default();
+            file.state_dir = None;
+            file.receive = Default::default();
         }
         let sources = &mut sources;
         let preset = Preset::chosen(&flags.export.vendor, &file.export, sources);

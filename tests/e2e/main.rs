@@ -7,10 +7,11 @@ mod peers;
 
 mod collector;
 mod dashboard;
+mod datadog;
 mod hop;
 mod host_name;
 mod kubernetes;
 mod live_engines;
 mod prometheus;
-mod timed_engine;
+mod real_model;
 mod victoria_metrics;
