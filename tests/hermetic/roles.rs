@@ -1,5 +1,6 @@
 //! Roles that are read from a server's counts. A request counts once, whenever the role is learned.
 
+use genai_bridge::pipeline::ledger::Ledger;
 use genai_bridge::pipeline::mapping::Role;
 use genai_bridge::pipeline::{Notice, TargetState};
 use genai_bridge::support::otlp::Temporality;
@@ -133,11 +134,15 @@ fn a_restart_of_the_bridge_makes_no_worker_count_twice() {
     ];
     for (history, truth) in histories {
         for temporality in BOTH {
-            for restart in 1..history.len() {
+            for (restart, has_store) in (1..history.len()).flat_map(|page| [(page, false), (page, true)]) {
                 let mut rig = after(temporality, &history[..restart]);
+                let stored = rig.state.ledger.to_record();
                 rig.state = TargetState::default();
+                if has_store {
+                    rig.state.ledger = Ledger::from_record(stored);
+                }
                 let rig = rig.after(history[restart..].iter().map(|server| Some(server.page()))).released();
-                assert!(rig.books.billed(INPUT) <= truth, "{temporality:?}, restart before page {restart}");
+                assert!(rig.books.billed(INPUT) <= truth, "{temporality:?}, page {restart}, store: {has_store}");
             }
         }
     }

@@ -108,23 +108,31 @@ impl Simulation {
 
     /// Sets the gauges of each rank.
     pub fn show_load(&mut self, running: u64, waiting: u64, cache: f64) {
-        let model = self.model.clone();
         let (names, ranks) = match self.dialect {
-            Dialect::Vllm => (["num_requests_running", "num_requests_waiting", "kv_cache_usage_perc"], ("engine", 2)),
-            Dialect::Sglang => (["num_running_reqs", "num_queue_reqs", "token_usage"], ("tp_rank", 4)),
+            Dialect::Vllm => (["num_requests_running", "num_requests_waiting", "kv_cache_usage_perc"], 2),
+            Dialect::Sglang => (["num_running_reqs", "num_queue_reqs", "token_usage"], 4),
         };
         for (name, value) in names.into_iter().zip([running as f64, waiting as f64, cache]) {
-            let series = (0..ranks.1).map(|rank| (format!(r#"{}="{rank}",{model}"#, ranks.0), Series::Gauge(value)));
+            let series = (0..ranks).map(|rank| (self.labels_of_rank(rank), Series::Gauge(value)));
             self.families.insert(name, series.collect());
         }
         self.truth.running = if self.dialect == Dialect::Vllm { 2 * running } else { running };
         if self.dialect == Dialect::Vllm {
-            (0..2).for_each(|engine| self.start_at_zero(&format!(r#"engine="{engine}",{model}"#)));
+            (0..2).for_each(|engine| self.start_at_zero(&self.labels_of_rank(engine)));
         } else {
             let slots = [("kv_used_tokens", cache), ("kv_evictable_tokens", 0.1), ("kv_available_tokens", 0.9 - cache)];
             for (name, share) in slots {
-                self.families.insert(name, [(model.clone(), Series::Gauge((share * 1e5).round()))].into());
+                let series = (self.labels_of_rank(0), Series::Gauge((share * 1e5).round()));
+                self.families.insert(name, [series].into());
             }
+        }
+    }
+
+    fn labels_of_rank(&self, rank: u8) -> String {
+        let model = &self.model;
+        match self.dialect {
+            Dialect::Vllm => format!(r#"engine="{rank}",{model}"#),
+            Dialect::Sglang => format!(r#"engine_type="unified",{model},moe_ep_rank="0",pp_rank="0",tp_rank="{rank}""#),
         }
     }
 
@@ -198,9 +206,7 @@ impl Simulation {
         } else {
             self.add("num_requests_total", labels, 1);
             self.observe("request_time_per_output_token_seconds", labels, seconds, per_token, u64::from(output > 1));
-            (0..4).for_each(|rank| {
-                self.observe("queue_time_seconds", &format!(r#"tp_rank="{rank}",{model}"#), seconds, queued, 1)
-            });
+            (0..4).for_each(|rank| self.observe("queue_time_seconds", &self.labels_of_rank(rank), seconds, queued, 1));
             ["prompt_tokens_histogram", "generation_tokens_histogram"]
         };
         for (name, length) in token_histograms.into_iter().zip([input, output]) {
