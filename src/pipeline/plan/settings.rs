@@ -26,6 +26,8 @@ pub struct Options {
     pub max_series: usize,
     pub max_label_length: usize,
     pub max_buckets: Option<usize>,
+    /// Histograms whose bounds are all positive are exported with a first bound of 0.
+    pub zero_bound: bool,
     /// By exported name: which of the engine's bounds to keep.
     pub bounds: BTreeMap<String, Vec<f64>>,
 }
@@ -38,6 +40,7 @@ impl Default for Options {
             max_series: 20_000,
             max_label_length: 16 * 1024,
             max_buckets: None,
+            zero_bound: false,
             bounds: BTreeMap::new(),
         }
     }
@@ -53,4 +56,28 @@ pub struct Profile {
     pub release: Option<Release>,
     /// Labels to keep on counters and histograms.
     pub keep_labels: Vec<String>,
+}
+
+/// What an engine's counts have shown of it. Settings win over this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Traits {
+    /// What it serves, if it generates nothing.
+    pub operation: Option<String>,
+    pub role: CountedRole,
+    /// Whether a series that is omitted at zero has counted something.
+    pub has_counted_omitted: bool,
+}
+
+/// An engine without an entry has the default traits.
+pub type TraitsByEngine = BTreeMap<String, Traits>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum CountedRole {
+    /// It answers its clients itself.
+    #[default]
+    None,
+    /// It has a transfer connector, and has answered too few requests to tell.
+    Unknown,
+    Prefill,
+    Decode,
 }
