@@ -36,8 +36,12 @@ variants:
 disaggregation:
   # The families of offloading and of cache servers (kv_offload_*, mooncake_store_*) show no disaggregation.
   connectors:
-    - { transfers: { family: nixl_xfer_time_seconds } }
-    - { transfers: { family: mooncake_xfer_time_seconds }, counted_by_sender: true }
+    - { transfers: { family: nixl_xfer_time_seconds }, shown_by: { family: "nixl_*" } }
+    - transfers: { family: mooncake_xfer_time_seconds }
+      shown_by: [{ family: mooncake_bytes_transferred }, { family: "mooncake_num_*" }, { family: "mooncake_xfer_*" }]
+      counted_by_sender: true
+  prompt_tokens: { family: prompt_tokens_total }
+  generated_tokens: { family: generation_tokens_total }
   loaded_tokens: { family: prompt_tokens_by_source_total, where: { source: external_kv_transfer } }
   answer_tokens: { family: request_generation_tokens }
 embeddings:

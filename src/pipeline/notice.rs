@@ -9,6 +9,7 @@ use crate::pipeline::page::Dropped;
 pub enum Notice {
     NoEngine { setting: Option<String>, hints: String },
     Skipped(String),
+    RepeatedPrefix(String),
     Missing(Shortfall),
     LoadBalancer,
     ReadingsLeftOut(Doubt),
@@ -16,6 +17,7 @@ pub enum Notice {
     SharedInstanceId,
     NeedsRole,
     AwaitsRole,
+    RoleInDoubt,
     DroppedLines(Dropped),
     InvalidSeries(u64),
     Overflow { series: usize, limit: usize },
@@ -26,12 +28,12 @@ impl Notice {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::NoEngine { .. } => "no_engine",
-            Self::Skipped(_) => "skipped",
+            Self::Skipped(_) | Self::RepeatedPrefix(_) => "skipped",
             Self::Missing(_) => "missing_instruments",
             Self::LoadBalancer => "load_balancer",
             Self::ReadingsLeftOut(_) => "readings_left_out",
             Self::DuplicateTarget(_) => "duplicate_target",
-            Self::NeedsRole | Self::AwaitsRole => "needs_role",
+            Self::NeedsRole | Self::AwaitsRole | Self::RoleInDoubt => "needs_role",
             Self::SharedInstanceId => "shared_instance_id",
             Self::DroppedLines(_) => "dropped_lines",
             Self::InvalidSeries(_) => "invalid_series",
@@ -51,6 +53,11 @@ impl fmt::Display for Notice {
                 "the page has no families of a known engine ({hints}); check the port, or add a mapping with --mappings"
             ),
             Self::Skipped(why) => write!(f, "skipping the page: {why}"),
+            Self::RepeatedPrefix(prefix) => write!(
+                f,
+                "skipping the families that start with `{prefix}`: they may repeat those that the page has for the \
+                 same model under another prefix; if they are another server's, scrape each server directly"
+            ),
             Self::Missing(shortfall) => shortfall.fmt(f),
             Self::LoadBalancer => f.write_str(
                 "several servers take turns at this address, as behind a load balancer; its counters and histograms \
@@ -78,6 +85,11 @@ impl fmt::Display for Notice {
             Self::AwaitsRole => f.write_str(
                 "the server has a KV transfer connector and its answers do not tell yet whether it is a prefill \
                  worker, so its counts wait; to end the wait, set the target's `role` to prefill, decode or none",
+            ),
+            Self::RoleInDoubt => f.write_str(
+                "many answers have one token, as a prefill worker's do, but the page leaves the role in doubt, so \
+                 requests may count twice or not at all; set the target's `role` to prefill, decode or none, and \
+                 if the page joins several servers, scrape each directly",
             ),
             Self::DroppedLines(dropped) => write!(f, "{dropped}; the rest of the page was used"),
             Self::InvalidSeries(count) => write!(

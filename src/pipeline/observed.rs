@@ -12,6 +12,10 @@ pub(super) struct Observed {
     roles: BTreeMap<String, RoleReader>,
     /// Whether the counts of the last page wait until a role can be told.
     pub awaits_role: bool,
+    /// Whether the last page also fits another role than the one that was read from it.
+    pub is_role_in_doubt: bool,
+    /// Set when a process leaves a role, until the ledger has been told.
+    pub has_ended_a_role: bool,
 }
 
 impl Observed {
@@ -19,10 +23,11 @@ impl Observed {
     pub fn read(&mut self, plan: &Plan, page: &Page) -> bool {
         let mut has_changed = false;
         self.awaits_role = false;
+        self.is_role_in_doubt = false;
         for signs in &plan.signs {
             let role = self.read_role(signs, page);
             let default = Traits::default();
-            let known = self.traits.get(&signs.engine).unwrap_or(&default);
+            let known = self.traits.get(&signs.prefix).unwrap_or(&default);
             let operation = operation(signs, page, known);
             let has_counted_omitted = signs.omitted.has_counted(page);
             let is_as_known = known.role == role
@@ -30,7 +35,7 @@ impl Observed {
                 && known.has_counted_omitted == has_counted_omitted;
             if !is_as_known {
                 let traits = Traits { operation: operation.map(str::to_owned), role, has_counted_omitted };
-                self.traits.insert(signs.engine.clone(), traits);
+                self.traits.insert(signs.prefix.clone(), traits);
                 has_changed = true;
             }
         }
@@ -39,8 +44,10 @@ impl Observed {
 
     fn read_role(&mut self, signs: &Signs, page: &Page) -> CountedRole {
         let Some(role_signs) = &signs.role else { return CountedRole::None };
-        let reading = self.roles.entry(signs.engine.clone()).or_default().read(role_signs, page);
+        let reading = self.roles.entry(signs.prefix.clone()).or_default().read(role_signs, page);
         self.awaits_role |= reading.must_wait;
+        self.is_role_in_doubt |= reading.is_in_doubt;
+        self.has_ended_a_role |= reading.ends_a_role;
         reading.role
     }
 }

@@ -111,6 +111,11 @@ impl Pipeline {
         } else {
             state.pages_awaiting_role = 0;
         }
+        if std::mem::take(&mut state.observed.has_ended_a_role) {
+            // The engine's own totals hold counts that another worker has exported. So the streams go on from zero,
+            // as they do under an id that the backend knows with another server's totals.
+            state.ledger.change_instance_id(true);
+        }
         let outcome = self.enter(state, |ledger, writer| ledger.record(&plan, page, context, writer));
         let (left_out, doubt) = state.doubts.report();
         let (missing, shortfall) = match (&plan.engine, &state.had_engine) {
@@ -122,7 +127,9 @@ impl Pipeline {
             _ => gaps_on(&plan, page),
         };
         let mut notices = self.notices(identity, &plan, page, &outcome, shortfall);
-        if state.pages_awaiting_role > PAGES_TO_AWAIT_A_ROLE {
+        if state.is_role_in_doubt() {
+            notices.push(Notice::RoleInDoubt);
+        } else if state.pages_awaiting_role > PAGES_TO_AWAIT_A_ROLE {
             notices.push(Notice::AwaitsRole);
         }
         notices.extend(doubt.map(Notice::ReadingsLeftOut));
@@ -221,6 +228,7 @@ impl Pipeline {
         let overflow = || Notice::Overflow { series: plan.overflowed, limit: self.options.max_series };
         [
             plan.skipped.clone().map(Notice::Skipped),
+            plan.repeated_prefix.clone().map(Notice::RepeatedPrefix),
             (plan.engine.is_none() && plan.skipped.is_none()).then(no_engine),
             (shortfall != Shortfall::default()).then_some(Notice::Missing(shortfall)),
             outcome.load_balancer.then_some(Notice::LoadBalancer),

@@ -64,6 +64,11 @@ impl TargetState {
         self.observed.awaits_role
     }
 
+    /// Whether the last page also fits another role than the one that was read from it.
+    pub fn is_role_in_doubt(&self) -> bool {
+        self.observed.is_role_in_doubt
+    }
+
     /// Of several engines on a page, the target keeps the one that it had: the name is part of its resource, and
     /// under a new resource a backend would count the same totals again.
     pub(super) fn note_engine(&mut self, plan: &Plan) {

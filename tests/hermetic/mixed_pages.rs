@@ -25,6 +25,19 @@ fn two_engines_on_one_page_both_count() {
 }
 
 #[test]
+fn two_prefixes_of_one_engine_both_count_if_they_name_different_models() {
+    let page = |model: &str| {
+        format!(
+            "vllm:prompt_tokens_total{{model_name=\"a\"}} 5\nray_vllm_prompt_tokens_total{{model_name=\"{model}\"}} 5\n"
+        )
+    };
+    assert_eq!(books(&page("b")).total(INPUT), Some(10.));
+    let (books, log) = translate(&[&page("a")], &[]);
+    assert_eq!(books.total(INPUT), Some(5.));
+    assert!(log.contains("skipping the families that start with `vllm:`"), "{log}");
+}
+
+#[test]
 fn an_engine_that_joins_a_page_or_restarts_leaves_the_other_ones_total_alone() {
     let vllm = |tokens: u64| format!("vllm:prompt_tokens_total{{model_name=\"a\"}} {tokens}\n");
     let sglang = |tokens: u64, pid: u64| {

@@ -43,6 +43,7 @@ impl Server {
             format!("process_start_time_seconds {start}\n"),
             format!("vllm:num_requests_running{{{model}}} 1\n"),
             format!("vllm:prompt_tokens_total{{{model}}} {}\n", 100 * answers),
+            format!("vllm:generation_tokens_total{{{model}}} {tokens}\n"),
             format!("vllm:prompt_tokens_cached_total{{{model}}} {}\n", 10 * answers),
             format!("vllm:prompt_tokens_by_source_total{{{model},source=\"external_kv_transfer\"}} {loaded_tokens}\n"),
             histogram("vllm:request_generation_tokens", model, &[1.0], &[one_token, longer], tokens),
@@ -75,7 +76,7 @@ fn the_page_tells_the_role() {
         assert_eq!(books.total(TTFT).is_some(), role.is_none());
     };
     check(answered(9, 1), Some("prefill"));
-    check(answered(8, 2), None);
+    check(answered(4, 6), None);
     check(answered(0, 1), None);
     check(decoded(1), Some("decode"));
     check(Server { one_token: 50, longer: 0, ..decoded(50) }, Some("decode"));
@@ -85,6 +86,9 @@ fn the_page_tells_the_role() {
     check(Server { connector: "mooncake", transfers: 10, ..answered(10, 0) }, Some("prefill"));
     check(Server { connector: "mooncake", transfers: 0, ..decoded(10) }, Some("decode"));
     check(Server { transfers: 10, ..answered(10, 0) }, Some("prefill"));
+    // With transfers in both directions, a prefill worker receives a part of its prompts.
+    check(Server { transfers: 1, loaded_tokens: 100, ..answered(1000, 0) }, Some("prefill"));
+    check(Server { transfers: 4000, loaded_tokens: 50_000, ..answered(1000, 0) }, Some("prefill"));
     // A cache server is no transfer connector.
     check(Server { connector: "mooncake_store", loaded_tokens: 600, ..answered(10, 0) }, None);
 }
@@ -180,4 +184,69 @@ fn a_mapping_can_still_ask_for_a_role() {
     let page = "vllm:prompt_tokens_total 5\nvllm:handovers_total 1\n";
     assert!(translate(&[page], &["--mappings", &mapping]).1.contains("has no role"));
     assert!(!translate(&[page], &["--mappings", &mapping, "--role", "none"]).1.contains("has no role"));
+}
+
+fn needs_role(page: &str) -> bool {
+    Rig::new(Temporality::Delta).scrape(page).notices.iter().any(|notice| notice.kind() == "needs_role")
+}
+
+#[test]
+fn what_a_prefill_worker_withheld_is_never_exported() {
+    let check = |history: &[Server], input_tokens: Option<f64>| {
+        for temporality in BOTH {
+            let books = after(temporality, history).released().books;
+            assert_eq!(books.total(INPUT), input_tokens, "{temporality:?}");
+            assert_eq!(books.billed(INPUT), input_tokens.unwrap_or(0.), "{temporality:?}");
+        }
+    };
+    check(&[IDLE, answered(100, 0), answered(100, 15), answered(120, 40)], None);
+    check(&[answered(85, 15), answered(170, 30)], None);
+    check(&[IDLE, answered(10, 0), answered(10, 20), answered(10, 30)], Some(3000.));
+    check(&[IDLE, answered(10, 0), Server { one_token: 10, ..decoded(20) }], Some(2000.));
+    check(&[IDLE, answered(10, 0), answered(9, 0), answered(10, 0), answered(10, 20)], Some(2000.));
+}
+
+#[test]
+fn health_checks_make_no_prefill_worker_of_a_decode_worker() {
+    bills(&[IDLE, decoded(10), Server { one_token: 100, ..decoded(10) }], 11_000);
+}
+
+#[test]
+fn a_server_that_generates_nothing_has_no_role() {
+    for connector in ["nixl", "no"] {
+        let page = Server { connector, ..answered(20, 0) }.page();
+        let route =
+            |path| format!("{page}http_requests_total{{handler=\"{path}\",method=\"POST\",status=\"2xx\"}} 20\n");
+        let counter = "generation_tokens_total{model_name=\"m\"}";
+        let no_tokens = page.replace(&format!("{counter} 20"), &format!("{counter} 0"));
+        for page in [route("/v1/embeddings"), route("/v1/rerank"), no_tokens] {
+            assert_eq!(translate(&[&page], &[]).0.total(INPUT), Some(2000.));
+            assert!(!needs_role(&page));
+        }
+    }
+}
+
+#[test]
+fn a_page_that_fits_two_roles_is_a_warning() {
+    let beside = |a: Server, b: Server| a.page() + &*b.page().replace("model_name=", "worker=\"b\",model_name=");
+    assert!(needs_role(&answered(85, 15).page()));
+    assert!(needs_role(&Server { connector: "no", ..answered(20, 0) }.page()));
+    assert!(needs_role(&Server { transfers: 10, loaded_tokens: 900, ..answered(20, 0) }.page()));
+    assert!(needs_role(&beside(answered(20, 0), decoded(20))));
+    assert!(needs_role(&beside(answered(20, 0), answered(0, 500))));
+    assert!(needs_role(&beside(answered(500, 0), answered(0, 20))));
+    assert!(!needs_role(&beside(answered(20, 0), answered(30, 0))));
+    assert!(!needs_role(&Server { connector: "no", ..answered(15, 5) }.page()));
+    assert!(!needs_role(&decoded(20).page()));
+    let later_stage = Server { connector: "no", ..answered(20, 0) }.page();
+    assert!(!needs_role(&later_stage.replace("model_name=", "stage=\"1\",model_name=")));
+}
+
+#[test]
+fn a_renamed_transfer_family_raises_the_alarm() {
+    let page = answered(20, 0).page().replace("model_name=", "engine=\"0\",model_name=");
+    let alarm = "lacks `nixl_xfer_time_seconds`";
+    assert!(!translate(&[&page], &[]).1.contains(alarm));
+    let (books, log) = translate(&[&page.replace("nixl_xfer", "nixl_transfer")], &[]);
+    assert!(books.total(INPUT).is_none() && log.contains(alarm), "{log}");
 }

@@ -144,7 +144,7 @@ impl Catalog {
         })
     }
 
-    /// Where engines that answer JSON on the default path have their pages.
+    /// The paths to try next after the default path answers 404 or JSON.
     pub fn other_paths(&self) -> impl Iterator<Item = &str> {
         self.engines.values().filter_map(|engine| engine.path.as_deref())
     }
@@ -186,7 +186,10 @@ impl Engine {
         }
         if let Some(disaggregation) = &self.disaggregation {
             all.extend(disaggregation.connectors.iter().map(|connector| &connector.transfers));
+            all.extend(disaggregation.connectors.iter().flat_map(|connector| connector.shown_by.iter()));
             all.extend(&disaggregation.loaded_tokens);
+            all.extend(&disaggregation.prompt_tokens);
+            all.extend(&disaggregation.generated_tokens);
             all.push(&disaggregation.answer_tokens);
         }
         for source in self.sources() {

@@ -51,7 +51,7 @@ pub struct MappingFile {
     pub ask_release: Option<Question>,
     /// Where the server tells its model, for pages that name none.
     pub ask_model: Option<Question>,
-    /// Where the page is if the default path answers JSON.
+    /// The path to try next after the default path answers 404 or JSON.
     pub path: Option<String>,
     /// Advice for a target that answers with this HTTP status; `200` is for a page without engine families.
     pub hints: IndexMap<String, String>,
@@ -344,6 +344,10 @@ pub struct Disaggregation {
     pub connectors: Vec<Connector>,
     /// Counts prompt tokens whose cache came from outside the engine, by transfer or from offloading.
     pub loaded_tokens: Option<Condition>,
+    /// Counts all prompt tokens, of which a decode worker loads nearly all.
+    pub prompt_tokens: Option<Condition>,
+    /// Counts generated tokens, with the labels of `answer_tokens`. A server that has none is no prefill worker.
+    pub generated_tokens: Option<Condition>,
     /// The histogram of the tokens in each answer.
     pub answer_tokens: Condition,
 }
@@ -353,6 +357,9 @@ pub struct Disaggregation {
 pub struct Connector {
     /// Counts transfers of the KV cache.
     pub transfers: Condition,
+    /// Its other families. A page that has one of them without `transfers` raises the alarm.
+    #[serde(default)]
+    pub shown_by: OneOrMany<Condition>,
     /// `true` if the worker that sends counts them, and not the one that receives.
     #[serde(default)]
     pub counted_by_sender: bool,

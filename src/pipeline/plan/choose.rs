@@ -17,7 +17,7 @@ pub(super) struct Chooser<'a> {
     pub translator: Translator<'a>,
     pub fitting: Fitting<'a>,
     /// Whether this server has all its families from the start.
-    complete: bool,
+    pub complete: bool,
     /// Whether the page has the engine's prefix but none of its sources, and is no idle server's.
     is_unrecognised: bool,
     pub drafts: Vec<MetricDraft<'a>>,

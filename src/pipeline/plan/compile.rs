@@ -9,11 +9,11 @@ use super::model::{Gap, Plan};
 use super::report::{Finding, Report, Status};
 use super::rules::Translator;
 use super::settings::{Options, Passthrough, Profile, Traits, TraitsByEngine};
-use super::signs::{Probe, RoleSigns, Signs};
+use super::signs::{Due, Probe, RoleSigns, Signs, lost_transfers};
 use super::{identity, passthrough};
 use crate::pipeline::mapping::{Catalog, full_name};
 use crate::pipeline::page::{Family, Kind, Shape, canonical};
-use crate::support::otlp::{Attributes, Description, Form, Scope};
+use crate::support::otlp::{Attributes, Description, Form, Scope, names};
 
 /// A plan in the making.
 #[derive(Default)]
@@ -43,9 +43,11 @@ pub fn compile(
     let because = engines.first().map(|first| first.because.clone()).unwrap_or_default();
     let first_rejection = engines.first().and_then(|first| rejection(first, shape));
     engines.retain(|each| rejection(each, shape).is_none());
+    let repeated_prefix = remove_repeats(&mut engines, shape, profile, options);
     let is_shared = engines.len() > 1;
 
     let mut compilation = Compilation::default();
+    compilation.plan.repeated_prefix = repeated_prefix;
     compilation.plan.present = present(shape).into();
     // The engines of a shared page restart one at a time, so none of them identifies the page's process.
     compilation.plan.identity = identity::slots(shape, engines.first().filter(|_| !is_shared));
@@ -56,7 +58,7 @@ pub fn compile(
     }
     for detected in &engines {
         let profile = if is_shared { &shared_profile } else { profile };
-        let traits = traits.get(detected.name).unwrap_or(&default_traits);
+        let traits = traits.get(detected.prefix).unwrap_or(&default_traits);
         let translator = Translator::new(shape, detected, profile, traits, options);
         compilation.add_engine(Chooser::choose(catalog, translator));
     }
@@ -67,6 +69,27 @@ pub fn compile(
 fn rejection<'a>(detected: &Detected<'a>, shape: &Shape) -> Option<&'a str> {
     let mut rejections = detected.engine.reject.iter().flatten();
     rejections.find(|rejection| rejection.when.holds(shape, detected.prefix)).map(|rejection| rejection.say.as_str())
+}
+
+/// An engine's families under a second prefix are surely another server's only if they name other models.
+/// Gives a prefix that was removed.
+fn remove_repeats(engines: &mut Vec<Detected>, shape: &Shape, profile: &Profile, options: &Options) -> Option<String> {
+    let traits = Traits::default();
+    let models = |each: &Detected| Translator::new(shape, each, profile, &traits, options).values_of(names::MODEL);
+    let may_repeat = |a: &Detected, b: &Detected| {
+        let models_a = models(a);
+        let models_b = models(b);
+        models_a.is_empty() || models_b.is_empty() || !models_a.is_disjoint(&models_b)
+    };
+    let mut removed = None;
+    for detected in std::mem::take(engines) {
+        if engines.iter().any(|kept| kept.name == detected.name && may_repeat(kept, &detected)) {
+            removed = Some(detected.prefix.to_owned());
+        } else {
+            engines.push(detected);
+        }
+    }
+    removed
 }
 
 impl<'a> Compilation<'a> {
@@ -89,6 +112,7 @@ impl<'a> Compilation<'a> {
         }
         plan.signs.push(signs(translator));
         plan.gaps.extend(chosen.findings.iter().filter_map(gap));
+        plan.gaps.extend(role_gap(&chosen));
         if variants.iter().any(|variant| variant.estimated_sums) {
             let families = shape.starting_with(&canonical(prefix)).iter();
             let histograms = families.filter(|family| family.kind == Kind::Histogram);
@@ -187,15 +211,16 @@ fn signs(translator: &Translator) -> Signs {
     let shape = translator.shape;
     let Detected { name, engine, prefix, .. } = translator.detected;
     let omitted = Probe(translator.omitted.clone());
-    let mut signs = Signs { engine: (*name).to_owned(), omitted, ..Signs::default() };
+    let mut signs = Signs { engine: (*name).to_owned(), prefix: (*prefix).to_owned(), omitted, ..Signs::default() };
     if let Some(embeddings) = &engine.embeddings {
         for (operation, condition) in embeddings.operations() {
             signs.operations.push((operation.to_owned(), Probe::new([condition], shape, prefix)));
         }
         signs.generates = Probe::new([&embeddings.unless], shape, prefix);
     }
-    if translator.is_role_counted {
-        signs.role = engine.disaggregation.as_ref().and_then(|rules| RoleSigns::new(rules, shape, prefix));
+    // A server that generates nothing has no decode step to hand over.
+    if translator.is_role_counted && translator.generates() {
+        signs.role = engine.disaggregation.as_ref().map(|rules| RoleSigns::new(rules, shape, translator.detected));
         if let Some(role) = &mut signs.role {
             let series = translator.unexported.iter().flat_map(|term| &term.replicas);
             role.waiting = Probe(series.map(|series| series.slot).collect());
@@ -205,6 +230,15 @@ fn signs(translator: &Translator) -> Signs {
         }
     }
     signs
+}
+
+/// Only a server that has all its families from the start can be said to lack the one that counts transfers.
+fn role_gap(chosen: &Chooser) -> Option<Gap> {
+    let Translator { shape, detected, is_role_counted, .. } = &chosen.translator;
+    let rules = detected.engine.disaggregation.as_ref().filter(|_| *is_role_counted && chosen.complete)?;
+    let family = lost_transfers(rules, shape, detected.prefix)?;
+    let fault = format!("the page shows a KV transfer connector but lacks `{family}`, which tells the server's role");
+    Some(Gap { instrument: names::ROLE.to_owned(), fault: Some(fault), due: Due::Always })
 }
 
 fn gap(finding: &Finding) -> Option<Gap> {

@@ -16,7 +16,7 @@ pub(super) struct Detected<'a> {
 }
 
 /// First the mapping and prefix with the most sources on the page, or of equals the one with the longer prefix.
-/// Then the other engines that share the page with it.
+/// Then the other engines that share the page with it, and its own other prefixes.
 pub(super) fn detect<'a>(catalog: &'a Catalog, shape: &Shape, setting: Option<&str>) -> Vec<Detected<'a>> {
     let front = front_of(catalog, shape);
     // A worker's page is its engine's, even if the setting names the frontend.
@@ -31,7 +31,8 @@ pub(super) fn detect<'a>(catalog: &'a Catalog, shape: &Shape, setting: Option<&s
 
     let mut found: Vec<Detected> = Vec::new();
     for candidate in candidates {
-        if found.iter().all(|other| can_share_a_page(other, &candidate)) {
+        let adds_nothing = candidate.sources == 0 && found.iter().any(|other| other.name == candidate.name);
+        if !adds_nothing && found.iter().all(|other| can_share_a_page(other, &candidate)) {
             found.push(candidate);
         }
     }
@@ -96,7 +97,7 @@ fn can_share_a_page(a: &Detected, b: &Detected) -> bool {
     let prefix_a = canonical(a.prefix);
     let prefix_b = canonical(b.prefix);
     let overlap = prefix_a.starts_with(&prefix_b) || prefix_b.starts_with(&prefix_a);
-    a.name != b.name && a.engine.shares_pages == Some(true) && b.engine.shares_pages == Some(true) && !overlap
+    a.engine.shares_pages == Some(true) && b.engine.shares_pages == Some(true) && !overlap
 }
 
 fn front_of<'a>(catalog: &'a Catalog, shape: &Shape) -> Option<(&'a str, &'a Workers)> {

@@ -22,4 +22,4 @@ pub use model::{Feed, IdentitySlots, Input, Metric, Plan, Reading, Replica, Sour
 pub use passthrough::unit_word;
 pub use report::{Finding, Report, Status};
 pub use settings::{CountedRole, Options, Passthrough, Profile, Traits, TraitsByEngine};
-pub use signs::{RoleSigns, Signs};
+pub use signs::{AnswerSeries, RoleSigns, Signs};

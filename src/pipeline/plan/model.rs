@@ -25,6 +25,8 @@ pub struct Plan {
     pub engine: Option<String>,
     /// Why the page is left out altogether.
     pub skipped: Option<String>,
+    /// A second prefix of one engine, whose families are left out because they may repeat the first one's.
+    pub repeated_prefix: Option<String>,
     /// Whether some point would get a model from the profile.
     pub lacks_model: bool,
     /// From `target_info`.

@@ -111,7 +111,7 @@ impl<'a> Translator<'a> {
     }
 
     /// The values that the labels of the page give an attribute.
-    fn values_of(&self, attribute: &str) -> BTreeSet<String> {
+    pub fn values_of(&self, attribute: &str) -> BTreeSet<String> {
         let mut values = BTreeSet::new();
         for source in self.detected.engine.sources().filter(|source| !source.absolute) {
             let relabeller = self.relabeller(source, false);
@@ -144,7 +144,7 @@ impl<'a> Translator<'a> {
         self.profile.operation.as_deref().or(self.traits.operation.as_deref()).unwrap_or("chat")
     }
 
-    fn generates(&self) -> bool {
+    pub fn generates(&self) -> bool {
         let operation = self.operation();
         let embeddings = self.detected.engine.embeddings.as_ref();
         operation != "embeddings" && !embeddings.is_some_and(|embeddings| embeddings.others.contains_key(operation))

@@ -68,7 +68,7 @@ pub struct Traits {
     pub has_counted_omitted: bool,
 }
 
-/// An engine without an entry has the default traits.
+/// By the engine's prefix on the page. An engine without an entry has the default traits.
 pub type TraitsByEngine = BTreeMap<String, Traits>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

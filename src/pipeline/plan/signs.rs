@@ -1,7 +1,10 @@
 //! Where a page's numbers say something about the server: what it serves, its role, and what it ought to show.
 
+use std::collections::BTreeMap;
+
+use super::detect::Detected;
 use crate::pipeline::mapping::{Condition, Disaggregation};
-use crate::pipeline::page::{Page, Shape, Slot};
+use crate::pipeline::page::{Labels, Page, Shape, Slot};
 
 /// Some counts of a page.
 #[derive(Clone, Debug, Default)]
@@ -61,6 +64,8 @@ impl Due {
 #[derive(Default)]
 pub struct Signs {
     pub engine: String,
+    /// What its families start with. No two engines on a page have the same.
+    pub prefix: String,
     /// The requests of each operation that generates nothing.
     pub operations: Vec<(String, Probe)>,
     pub generates: Probe,
@@ -71,36 +76,72 @@ pub struct Signs {
     pub role: Option<RoleSigns>,
 }
 
-/// The counts of a server that has a transfer connector.
+/// The counts that a server's role is read from.
 pub struct RoleSigns {
+    pub has_connector: bool,
     /// Transfers by connectors that count at the receiver.
     pub received: Probe,
     /// Transfers by connectors that count at the sender.
     pub sent: Probe,
     pub loaded_tokens: Probe,
-    /// Each histogram of tokens in an answer, and the position of its bound 1.
-    pub answer_tokens: Vec<(Slot, Option<usize>)>,
+    pub prompt_tokens: Probe,
+    pub answers: Vec<AnswerSeries>,
     /// All of the engine's counts, in a plan that exports none of them yet.
     pub waiting: Probe,
 }
 
+/// One histogram of the tokens in each answer.
+pub struct AnswerSeries {
+    pub slot: Slot,
+    /// The position of its bound 1.
+    pub bound_of_one: Option<usize>,
+    /// The counter of generated tokens that has the same labels.
+    pub generated_tokens: Option<Slot>,
+}
+
 impl RoleSigns {
-    /// `None` for a page without a connector. Some frontends declare the families of connectors that are not in use,
-    /// so it takes a series to show one.
-    pub(super) fn new(rules: &Disaggregation, shape: &Shape, prefix: &str) -> Option<Self> {
+    pub(super) fn new(rules: &Disaggregation, shape: &Shape, detected: &Detected) -> Self {
+        let prefix = detected.prefix;
         let transfers = |counted_by_sender: bool| {
             let connectors = rules.connectors.iter().filter(|each| each.counted_by_sender == counted_by_sender);
             Probe::new(connectors.map(|connector| &connector.transfers), shape, prefix)
         };
         let received = transfers(false);
         let sent = transfers(true);
-        if received.is_empty() && sent.is_empty() {
-            return None;
+        // Some frontends declare the families of connectors that are not in use, so it takes a series to show one.
+        let has_connector = !received.is_empty() || !sent.is_empty() || lost_transfers(rules, shape, prefix).is_some();
+
+        let counters = rules.generated_tokens.iter().flat_map(|condition| condition.series(shape, prefix));
+        let counters: BTreeMap<&Labels, Slot> = counters.map(|series| (&*series.labels, series.slot)).collect();
+        let mut answers = Vec::new();
+        for series in rules.answer_tokens.series(shape, prefix).filter(|series| !series.bounds.is_empty()) {
+            // A later stage of a pipeline may give one token for each request, and is not counted anyway.
+            if !detected.variants.iter().all(|variant| variant.client_facing_where.accepts(&series.labels)) {
+                continue;
+            }
+            let generated_tokens = counters.get(&*series.labels).copied();
+            // Some servers leave out a counter that is still zero, as it stays on one that only embeds.
+            if has_connector || generated_tokens.is_some() {
+                let bound_of_one = series.bounds.iter().position(|bound| *bound == 1.0);
+                answers.push(AnswerSeries { slot: series.slot, bound_of_one, generated_tokens });
+            }
         }
-        let answers = rules.answer_tokens.series(shape, prefix).filter(|series| !series.bounds.is_empty());
-        let answer_tokens =
-            answers.map(|series| (series.slot, series.bounds.iter().position(|bound| *bound == 1.0))).collect();
-        let loaded_tokens = Probe::new(&rules.loaded_tokens, shape, prefix);
-        Some(Self { received, sent, loaded_tokens, answer_tokens, waiting: Probe::default() })
+        Self {
+            has_connector,
+            received,
+            sent,
+            loaded_tokens: Probe::new(&rules.loaded_tokens, shape, prefix),
+            prompt_tokens: Probe::new(&rules.prompt_tokens, shape, prefix),
+            answers,
+            waiting: Probe::default(),
+        }
     }
+}
+
+/// The family that should count the transfers of a connector whose other families are on the page.
+pub(super) fn lost_transfers<'a>(rules: &'a Disaggregation, shape: &Shape, prefix: &str) -> Option<&'a str> {
+    let lost = rules.connectors.iter().find(|connector| {
+        !connector.transfers.holds(shape, prefix) && connector.shown_by.iter().any(|sign| sign.holds(shape, prefix))
+    });
+    lost.map(|connector| connector.transfers.family.as_str())
 }
