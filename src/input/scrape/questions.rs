@@ -5,7 +5,8 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use url::Url;
+use tracing::warn;
+use url::{Position, Url};
 
 use super::failure::Failure;
 use super::fetch::{Access, Fetcher};
@@ -63,7 +64,15 @@ impl Questions {
                 return Ok(Some(model));
             }
             let answer = fetch(fetcher, &self.url_of(question, page), access).await?;
-            Ok::<_, Failure>(only_model(&answer, &question.field).map(str::to_owned))
+            let model = only_model(&answer, &question.field);
+            if model.is_none() && text_at(&answer, &question.field).is_some() {
+                warn!(
+                    "{} lists several models and its page names none, so its points have no model; \
+                     set the target's `model`, or scrape each model with `?model=`",
+                    &page[Position::BeforeHost..Position::AfterPort]
+                );
+            }
+            Ok::<_, Failure>(model.map(str::to_owned))
         };
         let (release, model) = tokio::join!(release, model);
         Answers {

@@ -100,6 +100,9 @@ fn tokens_get_a_model_only_if_the_server_leaves_no_doubt() {
         let mut trial = Trial::new("cumulative");
         trial.start(&format!("targets: ['{}{path}']", engine.url()));
         trial.backend.wait_for_total(OUTPUT, 7.);
+        if expected.is_none() {
+            trial.bridge().wait_for_log("lists several models");
+        }
         let books = trial.stop();
         let streams = books.select(OUTPUT, &[]);
         let models: Vec<_> = streams.iter().map(|(stream, _)| stream.attributes.get(MODEL).cloned()).collect();

@@ -123,6 +123,7 @@ fn pod_field<'a>(pod: &'a Pod, path: &str) -> Option<&'a str> {
 
 fn container(spec: ContainerSpec, pod: &Pod, status: &Status) -> Container {
     let mut variables = variables(&spec, pod);
+    let replaces_entry_point = !spec.command.is_empty();
     let commands = script::commands(&[spec.command, spec.args].concat(), &mut variables);
     let number = |port: &ContainerPort| u16::try_from(port.container_port).ok();
     let tcp = spec.ports.iter().filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"));
@@ -130,6 +131,7 @@ fn container(spec: ContainerSpec, pod: &Pod, status: &Status) -> Container {
         ports: tcp.filter_map(|port| Some((number(port)?, port.name.clone().unwrap_or_default()))).collect(),
         first_port: spec.ports.first().and_then(number),
         commands,
+        replaces_entry_point,
         variables,
         name: spec.name,
         image: spec.image,

@@ -8,6 +8,10 @@ pub struct Command {
     pub is_certain: bool,
     /// It starts no program of its own: it fills a variable, or holds the arguments that a script is given.
     pub is_arguments: bool,
+    /// A `&` follows it.
+    pub is_in_background: bool,
+    /// In a loop or a function: the flags and variables whose values may differ from one run to the next.
+    varying: Vec<String>,
 }
 
 /// Words that follow each other in a command.
@@ -23,7 +27,21 @@ impl From<String> for Phrase {
 
 impl Command {
     pub fn new(text: &str, is_certain: bool, is_arguments: bool) -> Self {
-        Self { words: words(text), is_certain, is_arguments }
+        Self { words: words(text), is_certain, is_arguments, is_in_background: false, varying: Vec::new() }
+    }
+
+    /// `written` is the command before its variables were replaced.
+    pub fn mark_as_repeated(&mut self, written: &str) {
+        let words = words(written);
+        self.varying = words.windows(2).filter(|pair| pair[1].contains('$')).map(|pair| pair[0].clone()).collect();
+    }
+
+    pub fn varies_in(&self, names: &[String]) -> bool {
+        names.iter().any(|name| self.varying.contains(&name.to_lowercase()))
+    }
+
+    pub fn mentions_any(&self, parts: &[String]) -> bool {
+        self.words.iter().any(|word| parts.iter().any(|part| word.contains(part)))
     }
 
     pub fn has_any(&self, phrases: &[Phrase]) -> bool {

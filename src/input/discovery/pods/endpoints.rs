@@ -66,12 +66,25 @@ impl Pod {
     fn candidates(&self) -> Vec<Candidate<'_>> {
         let candidate = |container| Candidate { container, kind: KNOWN.kind_of(&Evidence::of(self, container)) };
         let mut candidates: Vec<_> = self.containers.iter().map(candidate).collect();
+        // A proxy is often run from the engine's image, which is on the node already.
+        if candidates.iter().any(|each| each.is_engine() && !self.may_only_borrow_image(each)) {
+            for each in candidates.iter_mut().filter(|each| each.is_engine() && self.may_only_borrow_image(each)) {
+                each.kind = None;
+            }
+        }
         candidates.sort_by_key(|each| (!each.is_engine(), each.skip().is_some(), each.container.ports.is_empty()));
         // A label names one engine. Were each container taken for it, a proxy's copy of the page would count too.
         if let Some(likeliest) = candidates.first_mut().filter(|likeliest| likeliest.kind.is_none()) {
             likeliest.kind = KNOWN.kind_by_pod_labels(&Evidence::of(self, likeliest.container));
         }
         candidates
+    }
+
+    fn may_only_borrow_image(&self, candidate: &Candidate) -> bool {
+        let evidence = Evidence::of(self, candidate.container);
+        let starts_engine = KNOWN.kinds.iter().any(|kind| evidence.runs(&kind.starts));
+        let fits_only_by_image = candidate.kind.is_some_and(|kind| kind.fits_only_by_image(&evidence));
+        candidate.container.replaces_entry_point && fits_only_by_image && !starts_engine
     }
 
     fn servers<'a>(&'a self, candidate: &Candidate<'a>) -> Vec<Server<'a>> {

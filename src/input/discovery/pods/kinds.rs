@@ -21,11 +21,27 @@ pub struct Known {
     pub copy_ports: Vec<u16>,
     /// Variables that platforms give a container, each with the label that has the same value.
     pub variables: BTreeMap<String, String>,
+    pub other_programs: OtherPrograms,
     nodes: Nodes,
     /// Labels whose value names a role.
     role_labels: Vec<String>,
+    /// How the keys of other labels end that may name a role, or something else.
+    general_label_endings: Vec<String>,
     /// The first that holds gives the role.
     roles: Vec<RoleRule>,
+}
+
+/// What tells the ports of a container's other programs from those of its servers.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OtherPrograms {
+    /// Parts of a word that show a program which may repeat a server's page.
+    pub proxies: Vec<String>,
+    /// Programs whose port flag names a server's port, not their own.
+    pub clients: Vec<Phrase>,
+    pub port_flags: Vec<String>,
+    /// Parts of the names of ports that are no server's.
+    pub port_names: Vec<String>,
 }
 
 /// What tells a pod's place among the nodes of one server.
@@ -106,6 +122,14 @@ struct Sign {
     labels: BTreeMap<String, Vec<String>>,
     /// The value of one of `role_labels`.
     role_label: Vec<String>,
+    /// The value of a label whose key has one of `general_label_endings`.
+    general_label: Vec<String>,
+    /// A part of the pod's or the container's name.
+    named: Vec<String>,
+    /// Any of these has one of its values.
+    variables: BTreeMap<String, Vec<String>>,
+    /// None of these holds.
+    unless: Vec<Sign>,
     /// It is not the first node of its group.
     later_node: bool,
     /// Signs of another container of the pod.
@@ -170,6 +194,11 @@ impl Known {
 }
 
 impl Kind {
+    pub fn fits_only_by_image(&self, evidence: &Evidence) -> bool {
+        let mut other_signs = self.when.iter().filter(|sign| sign.image.is_empty() && sign.image_folder.is_empty());
+        !evidence.runs(&self.starts) && !other_signs.any(|sign| sign.holds(evidence))
+    }
+
     pub fn is_follower(&self, evidence: &Evidence) -> bool {
         evidence.shows_any(&self.follows_when) && !evidence.shows_any(&self.follows_unless)
     }
@@ -177,14 +206,21 @@ impl Kind {
 
 impl Sign {
     fn holds(&self, evidence: &Evidence) -> bool {
-        self.fits_container(evidence.container) && self.fits_commands(evidence) && self.fits_pod(evidence)
+        self.fits_container(evidence.container)
+            && self.fits_commands(evidence)
+            && self.fits_pod(evidence)
+            && !evidence.shows_any(&self.unless)
     }
 
     fn fits_container(&self, container: &Container) -> bool {
         let path = image_path(&container.image);
         let is_image = |pattern: &String| matches_pattern(pattern, last_steps(path, pattern));
         let is_in_folder = |folder: &String| path.rsplit('/').skip(1).any(|step| step == folder);
+        let is_set = |(name, values): (&String, &Vec<String>)| {
+            container.variables.get(name).is_some_and(|value| matches_any(values, &value.to_lowercase()))
+        };
         (!self.portless || container.ports.is_empty())
+            && (self.variables.is_empty() || self.variables.iter().any(is_set))
             && (self.container.is_empty() || matches_any(&self.container, &container.name))
             && (self.image.is_empty() || self.image.iter().any(is_image))
             && (self.image_folder.is_empty() || self.image_folder.iter().any(is_in_folder))
@@ -202,9 +238,15 @@ impl Sign {
     fn fits_pod(&self, evidence: &Evidence) -> bool {
         let Evidence { pod, container, .. } = evidence;
         let names_role = |key: &String| evidence.has_label(key, &self.role_label);
+        let has_general_label = |ending: &String| {
+            pod.labels.with_key_ending(ending).any(|value| matches_any(&self.general_label, &value.to_lowercase()))
+        };
+        let is_in_name = |part: &String| pod.name.contains(part) || container.name.contains(part);
         let mut others = pod.containers.iter().filter(|other| other.name != container.name);
         self.labels.iter().all(|(key, values)| evidence.has_label(key, values))
             && (self.role_label.is_empty() || KNOWN.role_labels.iter().any(names_role))
+            && (self.general_label.is_empty() || KNOWN.general_label_endings.iter().any(has_general_label))
+            && (self.named.is_empty() || self.named.iter().any(is_in_name))
             && (!self.later_node || evidence.is_later_node())
             && (self.beside.is_empty() || others.any(|other| Evidence::of(pod, other).shows_any(&self.beside)))
     }

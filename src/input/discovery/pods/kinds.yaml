@@ -182,6 +182,13 @@ kinds:
 # Istio's merged page and Envoy's own; KServe's merged page and Knative's own.
 copy_ports: [15020, 15090, 9088, 9091]
 
+# Where a script hides its servers' ports, the declared ones are scraped, except those of these programs.
+other_programs:
+  proxies: [proxy, router, gateway, nginx, envoy, caddy, socat, litellm]
+  clients: [vllm bench, sglang.bench_serving, echo, pip install, curl]
+  port_flags: [--port, --http-port, --listen-port]
+  port_names: [proxy, router, gateway, nixl, zmq, kv, rpc, dist, nccl, bootstrap, side, ray, ssh, health]
+
 variables:
   LWS_WORKER_INDEX: leaderworkerset.sigs.k8s.io/worker-index
   POD_GROUP_INDEX: stormservice.orchestration.aibrix.ai/pod-group-index
@@ -195,6 +202,7 @@ nodes:
 
 # Of llm-d and KServe, AIBrix, Kthena and KAITO.
 role_labels: [llm-d.ai/role, role-name, modelserving.volcano.sh/role, kaito.sh/inference-role]
+general_label_endings: [role, component]
 
 # The command line comes first, then labels and sidecars. Where none of these holds, the page decides.
 roles:
@@ -210,10 +218,25 @@ roles:
         without: &transfer_connectors
           [NixlConnector, NixlPushConnector, MooncakeConnector, MooncakeConnectorV1, MooncakeLayerwiseConnector,
            MoRIIOConnector, P2pNcclConnector, PyNcclConnector, LLMDataDistCMgrConnector, TPUConnector]
+      # Whole servers fill a shared cache as producers too, so with these connectors it takes a second sign.
+      - &cache_store
+        runs: [LMCacheConnector, LMCacheConnectorV1, LMCacheConnectorV1Dynamic, LMCacheAscendConnector,
+               MooncakeStoreConnector, MooncakeConnectorStoreV1, AscendStoreConnector, SharedStorageConnector,
+               ExampleConnector, HF3FSKVConnector, UCMConnector]
+        without: *transfer_connectors
+        unless:
+          - variables: { LMCACHE_ENABLE_PD: ["true", "1"], LMCACHE_ENABLE_NIXL: ["true", "1"] }
+          - variables: { LMCACHE_PD_ROLE: [sender, receiver], LMCACHE_NIXL_ROLE: [sender, receiver] }
+          # As in the examples of disaggregation that vLLM and LMCache publish.
+          - runs: [lmcache_rpc_port producer1, lmcache_rpc_port consumer1, skip_last_n_tokens]
+          - { named: [prefill], unless: [{ named: [decode, chunked-prefill] }] }
+          - { named: [decode], runs: *decode }
+          - { role_label: [decode], runs: *decode }
+          - { beside: &routing_sidecar [*routing_sidecar_by_name, *routing_sidecar_by_image], runs: *decode }
   - role: decode
     when:
       - { surely_runs: *decode, without: *prefill }
-    unless: [*only_offloads]
+    unless: [*only_offloads, *cache_store]
   - role: encode
     when:
       - { surely_runs: [ec_role ec_producer, --encoder-only, --server-role mm_encoder] }
@@ -227,7 +250,17 @@ roles:
   - role: decode
     when:
       - { role_label: [decode], runs: *transfer_connectors }
-      - { role_label: [decode], beside: &routing_sidecar [*routing_sidecar_by_name, *routing_sidecar_by_image] }
+      - { role_label: [decode], beside: *routing_sidecar }
       - { runs: *transfer_connectors, beside: *routing_sidecar }
     unless:
-      - role_label: [both, prefill-decode, encode-prefill-decode]
+      - &both_roles { role_label: [both, prefill-decode, encode-prefill-decode] }
+  # Any other label, or a name, counts only together with a connector.
+  - role: prefill
+    when:
+      - { general_label: [prefill, prefiller], runs: [kv_connector] }
+      - { named: [prefill], runs: *transfer_connectors, unless: [{ named: [decode, chunked-prefill] }] }
+    unless: [*only_offloads, *both_roles, { general_label: [decode, decoder] }, { role_label: [decode] }]
+  - role: decode
+    when:
+      - { general_label: [decode, decoder], runs: [kv_connector] }
+    unless: [*only_offloads, { role_label: ["*"] }]

@@ -9,6 +9,7 @@ mod labels;
 mod pod;
 mod script;
 mod servers;
+mod shell;
 #[cfg(test)]
 mod tests;
 mod variables;

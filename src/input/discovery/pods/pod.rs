@@ -38,6 +38,8 @@ pub struct Container {
     /// Those that its probes reach over HTTPS.
     pub tls_ports: Vec<u16>,
     pub commands: Vec<Command>,
+    /// It has a `command`, so its image's entry point does not run.
+    pub replaces_entry_point: bool,
     pub variables: Variables,
     /// Of its current or last run.
     pub start: Option<Nanos>,
@@ -61,6 +63,11 @@ impl Metadata {
     /// `None` for an empty value too.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(&plain(key)).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// The values of the keys that end so.
+    pub fn with_key_ending<'a>(&'a self, ending: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(key, _)| key.ends_with(ending)).map(|(_, value)| value.trim())
     }
 }
 

@@ -4,11 +4,11 @@
 //! So comments and the branches that a simple comparison rules out are left out. This is no shell: nothing is run, and
 //! the commands under any other condition are kept and marked as uncertain.
 
-use super::command::Command;
-use super::variables::{Variables, split_name};
+use std::collections::BTreeMap;
 
-/// Stands between the commands of a line, because the one after it runs only if the one before it fails.
-const OR: &str = "||";
+use super::command::Command;
+use super::shell::{self, AND, BACKGROUND, BRANCH_END, FALL_THROUGH, OR};
+use super::variables::{Variables, split_name};
 
 /// Whether the commands at some place of a script run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,21 +18,57 @@ enum Reach {
     Always,
 }
 
+/// How the commands of a line have ended so far.
+#[derive(Clone, Copy)]
+enum ExitStatus {
+    Success,
+    Failure,
+    /// Of a program, which a script expects to succeed.
+    LikelySuccess,
+    Unknown,
+}
+
 /// An `if`, a `case`, a loop or a pair of braces that has not ended yet.
 struct Block {
     /// Of the branch that is being read.
     current: Reach,
-    /// Of an `else` after it.
+    /// Of an `else` or a further pattern after it.
     remaining: Reach,
+    /// It is a loop or a function, or lies in one.
+    may_repeat: bool,
+    case: Option<CaseHead>,
+}
+
+struct CaseHead {
+    /// What the patterns are compared with, if it is known.
+    word: Option<String>,
+    awaits_pattern: bool,
+    /// Whether one of the branch's patterns so far fits. `None` if that cannot be decided.
+    fits: Option<bool>,
+}
+
+/// Its text may be a script for later, or a server's settings.
+struct HereDocument {
+    end: String,
+    /// The command that it is given to, if that surely runs.
+    command: Option<String>,
+    text: String,
 }
 
 struct Reader<'a> {
     variables: &'a mut Variables,
     blocks: Vec<Block>,
+    /// What the `&&` or `||` before a command makes of it.
+    reach_in_line: Reach,
+    /// After an `exec`, nothing runs.
+    has_ended: bool,
     /// The next braces hold a function, which may never be called.
     awaits_function_body: bool,
-    /// The word that ends the here-document that is being read. Its text may be a script for later.
-    here_document_end: Option<String>,
+    here_document: Option<HereDocument>,
+    /// What here-documents have written, by path.
+    files: BTreeMap<String, String>,
+    /// For each variable with a known value, the position of the command that gave it.
+    assigned_at: BTreeMap<String, usize>,
     commands: Vec<Command>,
 }
 
@@ -41,13 +77,17 @@ pub fn commands(arguments: &[String], variables: &mut Variables) -> Vec<Command>
     let mut reader = Reader {
         variables,
         blocks: Vec::new(),
+        reach_in_line: Reach::Always,
+        has_ended: false,
         awaits_function_body: false,
-        here_document_end: None,
+        here_document: None,
+        files: BTreeMap::new(),
+        assigned_at: BTreeMap::new(),
         commands: Vec::new(),
     };
     let mut rest = arguments;
     if let Some(position) = script_position(arguments) {
-        for line in lines(&arguments[position]) {
+        for line in shell::lines(&arguments[position]) {
             reader.read_line(&line);
         }
         rest = &arguments[position + 1..];
@@ -68,121 +108,153 @@ fn script_position(arguments: &[String]) -> Option<usize> {
     (flag + 1..arguments.len()).find(|index| !arguments[*index].starts_with('-'))
 }
 
-/// Splits at line ends and `;`, and each line into the commands that `&`, `&&`, `|` or `||` join. Drops comments.
-fn lines(script: &str) -> Vec<Vec<String>> {
-    let mut lines = Vec::new();
-    let mut line = Vec::new();
-    let mut command = String::new();
-    let mut quote = None;
-    let mut awaits_command = false;
-    let mut characters = script.chars().chain(['\n']).peekable();
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' if characters.next_if_eq(&'\n').is_some() => command.push(' '),
-            '\\' if quote != Some('\'') => {
-                command.push(character);
-                command.extend(characters.next());
-            }
-            _ if quote.is_some() => {
-                quote = quote.filter(|quote| *quote != character);
-                command.push(character);
-            }
-            '"' | '\'' => {
-                quote = Some(character);
-                command.push(character);
-            }
-            '#' if command.is_empty() || command.ends_with(char::is_whitespace) => {
-                while characters.next_if(|next| *next != '\n').is_some() {}
-            }
-            '&' | '|' if !command.ends_with('>') => {
-                awaits_command = characters.next_if_eq(&character).is_some();
-                line.push(std::mem::take(&mut command));
-                if awaits_command && character == '|' {
-                    line.push(OR.to_owned());
-                }
-            }
-            _ if character.is_whitespace() && command.is_empty() && awaits_command => {}
-            '\n' | ';' => {
-                line.push(std::mem::take(&mut command));
-                lines.push(std::mem::take(&mut line));
-                awaits_command = false;
-            }
-            _ => command.push(character),
-        }
-    }
-    // A quote that is never closed has taken the rest.
-    line.push(command);
-    lines.push(line);
-    lines
-}
-
 impl Reader<'_> {
     fn reach(&self) -> Reach {
-        self.blocks.last().map_or(Reach::Always, |block| block.current)
+        if self.has_ended {
+            return Reach::Never;
+        }
+        self.blocks.last().map_or(Reach::Always, |block| block.current).min(self.reach_in_line)
+    }
+
+    fn may_repeat(&self) -> bool {
+        self.blocks.last().is_some_and(|block| block.may_repeat)
     }
 
     fn read_line(&mut self, line: &[String]) {
-        if let Some(end) = &self.here_document_end {
-            let text = line.join(" ");
-            if text.trim() == end {
-                self.here_document_end = None;
-            } else if self.reach() != Reach::Never {
-                self.commands.push(Command::new(&self.variables.expand(&text), false, false));
-            }
+        self.reach_in_line = Reach::Always;
+        if let Some(document) = self.here_document.take() {
+            self.read_here_document(document, &line.join(" "));
             return;
         }
-        let mut follows_test = false;
+        let mut status = ExitStatus::LikelySuccess;
         for text in line {
-            let Some(text) = self.read_keywords(text, line.len() == 1) else { continue };
-            follows_test |= text == OR || text.contains("[ ") || text.starts_with("test ") || text.starts_with("((");
-            if let Some(end) = here_document_end(text) {
-                self.here_document_end = Some(end.to_owned());
+            match (text.as_str(), status) {
+                (AND, ExitStatus::Success | ExitStatus::LikelySuccess) | (OR, ExitStatus::Failure) => {
+                    self.reach_in_line = Reach::Always;
+                }
+                (AND, ExitStatus::Failure) | (OR, ExitStatus::Success) => self.reach_in_line = Reach::Never,
+                (AND | OR, _) => self.reach_in_line = Reach::Maybe,
+                (BACKGROUND, _) => {
+                    self.reach_in_line = Reach::Always;
+                    status = ExitStatus::LikelySuccess;
+                    // An `exec` in the background replaces only a copy of the shell.
+                    self.has_ended = false;
+                    if let Some(command) = self.commands.last_mut() {
+                        command.is_in_background = true;
+                    }
+                }
+                _ => {
+                    let Some(text) = self.read_keywords(text, line.len() == 1) else { continue };
+                    let own_status = self.read_command(text);
+                    match self.reach_in_line {
+                        Reach::Always => status = own_status,
+                        Reach::Maybe => status = ExitStatus::Unknown,
+                        Reach::Never => {}
+                    }
+                }
             }
-            if self.reach() == Reach::Never {
-                continue;
-            }
-            let is_certain = self.reach() == Reach::Always && !follows_test && !text.starts_with("echo ");
-            let text = self.variables.expand(text);
-            let assignments = text.strip_prefix("export ").unwrap_or(&text).trim_start();
-            let is_assignment = split_name(assignments).1.starts_with(['=', '+']);
-            if is_assignment {
-                self.assign(assignments, is_certain);
-            }
-            self.commands.push(Command::new(&text, is_certain, is_assignment || text.starts_with(['-', '"', '\''])));
         }
+    }
+
+    fn read_command(&mut self, written: &str) -> ExitStatus {
+        let is_certain = self.reach() == Reach::Always && !shell::is_test(written) && !written.starts_with("echo ");
+        let mut text = self.variables.expand(written);
+        if let Some(end) = shell::here_document_end(written) {
+            let command = is_certain.then(|| text.clone());
+            self.here_document = Some(HereDocument { end: end.to_owned(), command, text: String::new() });
+        }
+        if self.reach() == Reach::Never {
+            return ExitStatus::Unknown;
+        }
+        let assignments = text.strip_prefix("export ").unwrap_or(&text).trim_start();
+        let is_assignment = split_name(assignments).1.starts_with(['=', '+']);
+        let mut status = ExitStatus::LikelySuccess;
+        if shell::is_test(written) {
+            // In a loop or a function, a variable may have another value by the time that it is compared.
+            status = match shell::compare(&text).filter(|_| !self.may_repeat()) {
+                Some(true) => ExitStatus::Success,
+                Some(false) => ExitStatus::Failure,
+                None => ExitStatus::Unknown,
+            };
+        }
+        if is_assignment && self.assign(assignments, is_certain) {
+            status = ExitStatus::Success;
+        }
+        self.append_settings_files(&mut text);
+        let mut command = Command::new(&text, is_certain, is_assignment || text.starts_with(['-', '"', '\'']));
+        if self.may_repeat() {
+            command.mark_as_repeated(written);
+        }
+        self.commands.push(command);
+        self.has_ended = is_certain && shell::replaces_shell(written);
+        status
+    }
+
+    fn read_here_document(&mut self, mut document: HereDocument, line: &str) {
+        if line.trim() != document.end {
+            if self.reach() != Reach::Never {
+                let line = self.variables.expand(line);
+                self.commands.push(Command::new(&line, false, false));
+                document.text.push_str(&line);
+                document.text.push(' ');
+            }
+            self.here_document = Some(document);
+            return;
+        }
+        let Some(command) = document.command else { return };
+        if let Some(name) = shell::filled_variable(&command) {
+            self.variables.set(name, Some(document.text));
+        } else if let Some(path) = shell::written_file(&command) {
+            self.files.insert(path.to_owned(), document.text);
+        }
+    }
+
+    /// Adds the text of the script's own files that a command reads by `$(cat file)` or `--config file`.
+    fn append_settings_files(&self, text: &mut String) {
+        let is_separator = |c: char| c.is_whitespace() || "=\"'()".contains(c);
+        let words: Vec<&str> = text.split(is_separator).filter(|word| !word.is_empty()).collect();
+        let mut settings = String::new();
+        for pair in words.windows(2).filter(|pair| matches!(pair[0], "cat" | "--config")) {
+            if let Some(file) = self.files.get(pair[1]).filter(|file| self.variables.make_room_for(file.len())) {
+                settings.push(' ');
+                settings.push_str(file);
+            }
+        }
+        text.push_str(&settings);
     }
 
     /// Opens and closes blocks. Gives the command that follows the keywords, if there is one.
     fn read_keywords<'t>(&mut self, mut text: &'t str, is_whole_line: bool) -> Option<&'t str> {
         loop {
-            text = text.trim();
-            if let Some(body) = after_function_name(text) {
+            text = self.read_case_pattern(text.trim())?.trim();
+            if let Some(body) = shell::after_function_name(text) {
                 self.awaits_function_body = true;
                 text = body.trim();
             }
-            let (keyword, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+            let (keyword, mut rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
             match keyword {
                 "" => return None,
                 "if" | "elif" => {
                     if keyword == "if" {
-                        self.blocks.push(Block { current: Reach::Never, remaining: self.reach() });
+                        self.open_block(Reach::Never, false, None);
                     }
-                    let holds = if is_whole_line { compare(&self.variables.expand(rest)) } else { None };
+                    let holds = if is_whole_line { shell::compare(&self.variables.expand(rest)) } else { None };
                     self.enter_branch(holds);
                     return None;
                 }
                 "else" => self.enter_branch(Some(true)),
-                "case" | "for" | "while" | "until" => {
-                    let current = self.reach().min(Reach::Maybe);
-                    self.blocks.push(Block { current, remaining: Reach::Never });
+                "case" => {
+                    let (word, patterns) = rest.split_once(" in").unwrap_or((rest, ""));
+                    let word = self.variables.expand(word.trim()).replace(['"', '\''], "");
+                    let word = (!self.may_repeat()).then_some(word);
+                    let head = CaseHead { word, awaits_pattern: true, fits: Some(false) };
+                    self.open_block(Reach::Never, false, Some(head));
+                    rest = patterns;
                 }
-                "{" => {
-                    // Braces after `&&` or `||` depend on the command before them.
-                    let is_function = std::mem::take(&mut self.awaits_function_body);
-                    let current =
-                        if is_function || !is_whole_line { self.reach().min(Reach::Maybe) } else { self.reach() };
-                    self.blocks.push(Block { current, remaining: Reach::Never });
-                }
+                BRANCH_END | FALL_THROUGH => self.end_case_branch(keyword == FALL_THROUGH),
+                "for" | "while" | "until" => self.open_block(Reach::Maybe, true, None),
+                "{" if std::mem::take(&mut self.awaits_function_body) => self.open_block(Reach::Maybe, true, None),
+                "{" => self.open_block(Reach::Always, false, None),
                 "fi" | "esac" | "done" | "}" => {
                     self.blocks.pop();
                 }
@@ -190,6 +262,41 @@ impl Reader<'_> {
                 _ => return Some(text),
             }
             text = rest;
+        }
+    }
+
+    fn open_block(&mut self, at_most: Reach, repeats: bool, case: Option<CaseHead>) {
+        let remaining = self.reach();
+        let may_repeat = repeats || self.may_repeat();
+        self.blocks.push(Block { current: remaining.min(at_most), remaining, may_repeat, case });
+    }
+
+    /// Gives what follows the pattern, or all of `text` where no pattern is due. `None` if more patterns follow.
+    fn read_case_pattern<'t>(&mut self, text: &'t str) -> Option<&'t str> {
+        let head = self.blocks.last_mut().and_then(|block| block.case.as_mut());
+        let Some(head) = head.filter(|head| head.awaits_pattern) else { return Some(text) };
+        if matches!(text.split_whitespace().next(), None | Some("esac" | FALL_THROUGH)) {
+            return Some(text);
+        }
+        let pattern = text.split(')').next().unwrap_or_default();
+        head.fits = match (head.fits, shell::fits_pattern(head.word.as_deref(), pattern)) {
+            (Some(true), _) | (_, Some(true)) => Some(true),
+            (Some(false), Some(false)) => Some(false),
+            _ => None,
+        };
+        let (_, rest) = text.split_once(')')?;
+        head.awaits_pattern = false;
+        let fits = head.fits.replace(false);
+        self.enter_branch(fits);
+        Some(rest)
+    }
+
+    fn end_case_branch(&mut self, falls_through: bool) {
+        let Some(Block { current, remaining, case: Some(head), .. }) = self.blocks.last_mut() else { return };
+        head.awaits_pattern = true;
+        if falls_through && *current != Reach::Never {
+            head.word = None;
+            *remaining = Reach::Maybe;
         }
     }
 
@@ -209,60 +316,29 @@ impl Reader<'_> {
         }
     }
 
-    /// Takes `A=1 B="two words"`.
-    fn assign(&mut self, mut text: &str, is_certain: bool) {
+    /// Takes `A=1 B="two words"`. True if that is all of the command, and every value is known.
+    fn assign(&mut self, mut text: &str, is_certain: bool) -> bool {
+        let mut are_all_known = true;
         loop {
             let (name, rest) = split_name(text.trim_start());
-            let Some(rest) = rest.strip_prefix('=') else { return };
+            let Some(rest) = rest.strip_prefix('=') else { return are_all_known && text.trim().is_empty() };
             let (value, rest) = match rest.chars().next() {
                 Some(quote @ ('"' | '\'')) => rest[1..].split_once(quote).unwrap_or((rest, "")),
                 _ => rest.split_once(char::is_whitespace).unwrap_or((rest, "")),
             };
             let is_whole = rest.is_empty() || !value.ends_with('\\');
             let is_known = is_certain && is_whole && !value.contains(['$', '`', '(']);
+            are_all_known &= is_known;
             self.variables.set(name, is_known.then(|| value.to_owned()));
+            let earlier = self.assigned_at.remove(name);
+            if is_known {
+                // Wherever the replaced value was used, it stands in that command's own text.
+                if let Some(command) = earlier.and_then(|position| self.commands.get_mut(position)) {
+                    command.is_arguments = false;
+                }
+                self.assigned_at.insert(name.to_owned(), self.commands.len());
+            }
             text = rest;
         }
-    }
-}
-
-/// What follows `name()` or `function name`, if `text` starts with either.
-fn after_function_name(text: &str) -> Option<&str> {
-    let declared = text.strip_prefix("function ");
-    let (name, rest) = split_name(declared.unwrap_or(text).trim_start());
-    let body = rest.trim_start().strip_prefix("()").filter(|_| !name.is_empty());
-    body.or(declared.map(|_| rest))
-}
-
-/// `EOF`, for a command with `<<EOF` or `<<-'EOF'`.
-fn here_document_end(text: &str) -> Option<&str> {
-    let (_, rest) = text.split_once("<<")?;
-    let (word, _) = split_name(rest.trim_start_matches(['-', ' ', '"', '\'']));
-    word.starts_with(|c: char| c.is_ascii_alphabetic()).then_some(word)
-}
-
-/// Decides a condition such as `[ "1" = "0" ]`. `None` for any other form, and if a side is unknown.
-fn compare(condition: &str) -> Option<bool> {
-    let words: Vec<&str> = condition.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
-    let (["[" | "[[" | "((", left, operator, right, _] | ["test", left, operator, right]) = words[..] else {
-        return None;
-    };
-    let is_plain = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    if !is_plain(left) || !is_plain(right) {
-        return None;
-    }
-    // Between double parentheses, a word that is no number is a variable.
-    if words[0] != "((" && matches!(operator, "=" | "==" | "!=") {
-        return Some(if operator == "!=" { left != right } else { left == right });
-    }
-    let order = left.parse::<i64>().ok()?.cmp(&right.parse().ok()?);
-    match operator {
-        "-eq" | "==" => Some(order.is_eq()),
-        "-ne" | "!=" => Some(order.is_ne()),
-        "-gt" | ">" => Some(order.is_gt()),
-        "-ge" | ">=" => Some(order.is_ge()),
-        "-lt" | "<" => Some(order.is_lt()),
-        "-le" | "<=" => Some(order.is_le()),
-        _ => None,
     }
 }

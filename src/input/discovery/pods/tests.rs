@@ -2,6 +2,7 @@ mod followers;
 mod platforms;
 mod ranks;
 mod roles;
+mod servers;
 
 use serde_json::{Value, json};
 

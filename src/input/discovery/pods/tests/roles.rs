@@ -16,7 +16,7 @@ fn sidecar() -> Value {
 fn the_command_line_gives_a_role_however_it_is_written() {
     let role = |script: &str, expected| check(json!({}), &[vllm(script)], expected);
     role(&connector("NixlConnector", "kv_producer"), ":8000 prefill");
-    role(&connector("LMCacheConnectorV1", "kv_consumer"), ":8000 decode");
+    role(&connector("P2pNcclConnector", "kv_consumer"), ":8000 decode");
     role(&connector("NixlConnector", "kv_both"), ":8000");
     role(r#"eval "vllm serve m --kv_transfer_config='{\"kv_role\":\"kv_producer\"}'""#, ":8000 prefill");
     role("vllm serve m --kv-transfer-config.kv_role=kv_consumer", ":8000 decode");
@@ -97,4 +97,64 @@ fn each_server_of_one_container_has_its_own_role() {
     let decode = connector("NixlConnector", "kv_consumer");
     let script = format!("GPU=0 {prefill} --port 8100 > log 2>&1 &\nGPU=1 {decode} --port 8200 &\nwait");
     check(json!({}), &[container("c", VLLM, &script, &[])], ":8100 prefill, :8200 decode");
+}
+
+#[test]
+fn a_cache_store_gives_a_role_only_with_a_second_sign() {
+    for store in ["LMCacheConnectorV1", "MooncakeStoreConnector"] {
+        let producer = || vllm(&connector(store, "kv_producer"));
+        let consumer = || vllm(&connector(store, "kv_consumer"));
+        check(json!({}), &[producer()], ":8000");
+        check(json!({}), &[consumer()], ":8000");
+        check(json!({ "name": "chat-prefill-0" }), &[producer()], ":8000 prefill");
+        check(json!({ "name": "chat-decode-0" }), &[consumer()], ":8000 decode");
+        check(labelled("role", "prefill"), &[producer()], ":8000 prefill");
+        check(labelled("llm-d.ai/role", "decode"), &[producer()], ":8000");
+        check(json!({}), &[with_variable(producer(), "LMCACHE_ENABLE_PD", "True")], ":8000 prefill");
+    }
+}
+
+#[test]
+fn a_general_label_or_a_name_needs_a_connector() {
+    let with = |name| [vllm(&connector(name, "kv_both"))];
+    for key in ["role", "ome.io/component", "rolebasedgroup.workloads.x-k8s.io/role"] {
+        check(labelled(key, "prefill"), &with("LMCacheConnectorV1"), ":8000 prefill");
+        check(labelled(key, "decode"), &with("NixlConnector"), ":8000 decode");
+        check(labelled(key, "prefill"), &with("OffloadingConnector"), ":8000");
+        check(labelled(key, "prefill"), &[vllm("vllm serve m")], ":8000");
+    }
+    let named = |name: &str| json!({ "name": name });
+    check(named("chat-prefill-0"), &with("NixlConnector"), ":8000 prefill");
+    check(named("chat-prefill-0"), &with("LMCacheConnectorV1"), ":8000");
+    check(named("prefill-decode-0"), &with("NixlConnector"), ":8000");
+    check(named("chunked-prefill-0"), &with("NixlConnector"), ":8000");
+}
+
+#[test]
+fn a_role_may_be_chosen_by_case_or_by_a_test_in_a_list() {
+    let serve = "vllm serve m --kv-transfer-config.kv_role";
+    for script in [
+        format!("case $SIDE in\n p) R=kv_producer;;\n d) R=kv_consumer;;\nesac\n{serve} $R"),
+        format!("case \"$SIDE\" in x|p*) {serve} kv_producer ;; *) {serve} kv_consumer ;; esac"),
+        format!("R=kv_consumer\n[ \"$SIDE\" = p ] && R=kv_producer\n{serve} $R"),
+        format!("[[ $SIDE == p ]] && R=kv_producer || R=kv_consumer\n{serve} $R"),
+        format!("R=kv_consumer; test $SIDE = d || {{ R=kv_producer; }}; {serve} $R"),
+        "A='kv_role kv_consumer'; [ $SIDE = p ] && A='kv_role kv_producer'; vllm serve m $A".to_owned(),
+    ] {
+        check(json!({}), &[with_variable(vllm(&script), "SIDE", "p")], ":8000 prefill");
+        check(json!({}), &[with_variable(vllm(&script), "SIDE", "d")], ":8000 decode");
+        check(json!({}), &[vllm(&script)], ":8000");
+    }
+    let early = vllm(&format!("[ $SIDE = p ] && exec {serve} kv_producer\nexec {serve} kv_consumer"));
+    check(json!({}), &[with_variable(early, "SIDE", "p")], ":8000 prefill");
+}
+
+#[test]
+fn a_here_document_gives_a_role_if_the_server_reads_it() {
+    let document = "<<EOF\n{\n \"kv_role\": \"kv_producer\"\n}\nEOF\n";
+    let role = |script: String, expected| check(json!({}), &[vllm(&script)], expected);
+    role(format!("KV=$(cat {document})\nvllm serve m --kv-transfer-config \"$KV\""), ":8000 prefill");
+    role(format!("read -r -d '' KV {document}vllm serve m --kv-transfer-config \"$KV\""), ":8000 prefill");
+    role(format!("cat > /kv {document}vllm serve m --kv-transfer-config \"$(cat /kv)\""), ":8000 prefill");
+    role(format!("cat > /kv {document}vllm serve m"), ":8000");
 }
