@@ -40,6 +40,8 @@ pub(super) struct Entered {
 pub(super) struct Surroundings<'a> {
     pub identity: &'a TargetIdentity,
     pub translator: &'a mut Translator,
+    /// When this run of the bridge began, by the wall clock.
+    pub run_start: Nanos,
     pub now: ReceiverTime,
 }
 
@@ -95,7 +97,8 @@ impl ServerState {
     pub fn enter(&mut self, closed: ClosedScrape, around: &mut Surroundings) -> Entered {
         let ClosedScrape { scrape, is_whole, interval } = closed;
         let mut entered = Entered::default();
-        match self.order_of(&scrape, interval) {
+        let order = self.order_of(&scrape, interval);
+        match order {
             Order::Next => {
                 let time = self.timeline.advance(&scrape, around.now);
                 self.enter_newest(scrape, is_whole, time, around, &mut entered);
@@ -171,6 +174,10 @@ impl ServerState {
         entered: &mut Entered,
     ) {
         let position = self.timeline.last_position();
+        // The ledger would take a time that is not after its last for a clock that was set back, and run ahead of it.
+        let last = self.state.ledger.last_attempt();
+        let is_just_behind = last.checked_sub(time).is_some_and(|lag| lag <= LONGEST_CATCH_UP);
+        let time = if is_just_behind { self.timeline.time_between_scrapes(last, MILLISECOND) } else { time };
         let mut context = context_at(time, position, around.now);
         entered.is_representative = is_whole;
         if scrape.has_failed() {
@@ -311,6 +318,11 @@ impl ServerState {
         around: &mut Surroundings,
         entered: &mut Entered,
     ) {
+        // An earlier run may have exported these counts, and without a store there is no telling.
+        if around.translator.temporality() == Temporality::Cumulative && scrape.stamp < around.run_start {
+            entered.is_left_out = place != Place::Covered && has_counts(&scrape.series);
+            return;
+        }
         let is_of_first_process = match place {
             Place::Covered | Place::Extends(_) => {
                 self.history.lifetimes.first().is_some_and(|first| position <= first.last_position)
@@ -429,7 +441,9 @@ impl ServerState {
         } else if let Some(first) = self.history.lifetimes.first_mut() {
             first.extend_back(series, position);
         }
-        entered.is_left_out = !late.enter(&later_page, elapsed, !lacks_no_series, around.identity, around.translator);
+        // The engine's page itself may have lacked a series, and the whole past of that one would count.
+        let may_have_missed = !is_other_process || !lacks_no_series;
+        entered.is_left_out = !late.enter(&later_page, elapsed, may_have_missed, around.identity, around.translator);
         self.write_late(late.increases, around, &mut entered.exports);
     }
 
