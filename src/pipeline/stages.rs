@@ -114,7 +114,7 @@ impl Pipeline {
         if std::mem::take(&mut state.observed.has_ended_a_role) {
             // The engine's own totals hold counts that another worker has exported. So the streams go on from zero,
             // as they do under an id that the backend knows with another server's totals.
-            state.ledger.change_instance_id(true);
+            state.ledger.change_instance_id();
         }
         let outcome = self.enter(state, |ledger, writer| ledger.record(&plan, page, context, writer));
         let (left_out, doubt) = state.doubts.report();
