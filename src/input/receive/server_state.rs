@@ -108,7 +108,12 @@ impl ServerState {
             self.follow_labels(labels, &scrape, around, &mut entered);
         }
         let identity = target_labels::keeping(self.target_labels.as_ref(), around.identity);
-        let around = &mut Surroundings { identity: &identity, translator: around.translator, now: around.now };
+        let around = &mut Surroundings {
+            identity: &identity,
+            translator: around.translator,
+            now: around.now,
+            run_start: around.run_start,
+        };
         match order {
             Order::Next => {
                 let time = self.timeline.advance(&scrape, around.now);

@@ -53,10 +53,10 @@ impl Ledger {
         let lacks_plan = plan.evidence.is_empty() && self.tracker.held.iter().any(HeldPage::awaits_plan);
         if context.postpone_counts || lacks_plan {
             counts.plan = None;
-            self.tracker.add(HeldPage { observation, counts }, is_owned);
+            self.tracker.add(observation, counts, is_owned);
         } else {
             self.give_plan_to_held_pages(plan, &mut outcome);
-            self.tracker.add(HeldPage { observation, counts }, is_owned);
+            self.tracker.add(observation, counts, is_owned);
             let released = self.tracker.release(Release::BorneOut, &mut outcome);
             self.enter(released, Some(page), &mut tick, &mut outcome, out);
         }

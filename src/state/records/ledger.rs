@@ -38,7 +38,7 @@ pub struct TrackerRecord {
     pub comebacks: u8,
     pub suspicion: u8,
     pub stop: Option<StopRecord>,
-    pub last_failure: Nanos,
+    pub has_failed: bool,
     pub first_failure: Option<Nanos>,
     pub is_owned: bool,
 }
@@ -67,6 +67,7 @@ pub struct LevelRecord {
 pub struct HeldPageRecord {
     pub observation: ObservationRecord,
     pub counts: PageCountsRecord,
+    pub follows_failure: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -65,6 +65,7 @@ impl LedgerV1 {
         let tracker = TrackerRecord {
             current: (self.last_good != 0).then(|| self.last_page()),
             engine_pages: if self.baselines.is_empty() { 0 } else { 2 },
+            has_failed: self.last_failure > self.last_good,
             first_failure: Some(self.first_failure).filter(|time| *time != 0),
             ..TrackerRecord::default()
         };

@@ -11,8 +11,8 @@ use crate::support::time::Nanos;
 
 /// How many later pages must go on from a lower count before it is a reset of its series.
 const PAGES_TO_BEAR_OUT: u8 = 2;
-/// A count that stays at zero has nothing to lose by waiting longer for the old one to come back.
-const PAGES_TO_BEAR_OUT_ZERO: u8 = 40;
+/// A count that stays at zero, or is probably stale, waits longer for the old one to come back.
+const PAGES_TO_AWAIT_OLD_COUNT: u8 = 40;
 
 /// What is known of the page that a series is on, and of its process.
 pub(super) struct Circumstances {
@@ -175,7 +175,8 @@ impl Baseline {
             // The replica that had counted most is missing from this page.
             return Event::Missing;
         }
-        self.judge_lower_count(numbers, seconds, around, outcome)
+        let has_same_created = series.created.is_some() && series.created == self.created;
+        self.judge_lower_count(numbers, has_same_created, seconds, around, outcome)
     }
 
     fn is_newborn(&self, series: &SeriesCounts, around: &Circumstances) -> bool {
@@ -195,6 +196,7 @@ impl Baseline {
     fn judge_lower_count(
         &mut self,
         numbers: &[f64],
+        has_same_created: bool,
         seconds: f64,
         around: &Circumstances,
         outcome: &mut Outcome,
@@ -213,10 +215,18 @@ impl Baseline {
             lower.later_pages = lower.later_pages.saturating_add(1);
         }
         lower.latest = count;
-        let needed = match (count == 0.0, around.is_last) {
-            (true, _) => PAGES_TO_BEAR_OUT_ZERO,
-            (false, true) => 1,
-            (false, false) => PAGES_TO_BEAR_OUT,
+        let first = lower.first[COUNT];
+        let rise_per_page = (count - first) / f64::from(lower.later_pages.max(1));
+        let is_ordinary = first <= modest_count(lower.gap_seconds) + 10.0 * rise_per_page;
+        // A count that lost less than half is more likely a stale or corrected one than one that began again.
+        let began_again = is_ordinary && 2.0 * first <= self.numbers[COUNT];
+        let is_stale_copy = has_same_created && count == first;
+        let needed = if count > 0.0 && around.is_last {
+            1
+        } else if count > 0.0 && began_again && !is_stale_copy {
+            PAGES_TO_BEAR_OUT
+        } else {
+            PAGES_TO_AWAIT_OLD_COUNT
         };
         if lower.later_pages < needed {
             return Event::Missing;
@@ -224,11 +234,7 @@ impl Baseline {
 
         outcome.reset = true;
         self.fell_from = self.numbers[COUNT];
-        let first = lower.first[COUNT];
-        let rise_per_page = (count - first) / f64::from(lower.later_pages);
-        let is_ordinary = first <= modest_count(lower.gap_seconds) + 10.0 * rise_per_page;
-        // A count that lost less than half is more likely a stale or corrected one than one that began again.
-        if is_ordinary && 2.0 * first <= self.fell_from {
+        if began_again {
             return Event::FromZero;
         }
         outcome.leave_out(Doubt::UnexplainedChange);

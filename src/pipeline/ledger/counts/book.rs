@@ -102,7 +102,7 @@ impl CountBook {
         mut on_reset: impl FnMut(&Source, &[f64], Option<Nanos>),
         out: &mut Encoder,
     ) {
-        let HeldPage { observation, counts } = entry.held;
+        let HeldPage { observation, counts, .. } = entry.held;
         let Some(plan) = &counts.plan else { return };
         if !self.plan.as_ref().is_some_and(|bound| Arc::ptr_eq(bound, plan)) {
             self.bind(plan, counts);

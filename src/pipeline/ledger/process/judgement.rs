@@ -6,6 +6,9 @@ use super::pace::{LARGE_COUNT, Pace, modest_count};
 use crate::pipeline::ledger::clock::Started;
 use crate::support::time::{Nanos, SECOND};
 
+/// How many later pages must fail to contradict a page that is in doubt.
+pub(super) const PAGES_TO_BEAR_OUT: usize = 3;
+
 /// How a page's counts relate to the baselines.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::pipeline::ledger) enum Step {
@@ -76,7 +79,52 @@ impl Judgement<'_> {
     }
 
     fn pace_of_later_pages(&self) -> Option<Pace> {
+        if self.falls_to_another_level() {
+            return None;
+        }
         Pace::typical(self.steps_that_go_on().into_iter())
+    }
+
+    /// Whether nothing but the counts could tell two servers behind this address apart.
+    fn has_weak_identity(&self) -> bool {
+        matches!(self.comparison.likeness, Likeness::SameMarks | Likeness::Unknown)
+    }
+
+    /// Whether the rise is more than the server's earlier pace, or any modest traffic, would give.
+    fn is_far(&self, step: &Comparison) -> bool {
+        !self.pace.allows_from_zero(step.growth(), step.seconds)
+    }
+
+    /// Whether the page may be a balancer's, on its way from server to server.
+    pub fn may_be_from_a_balancer(&self) -> bool {
+        let falls_to_old_counts = self.is_fall() && self.after_fall() == Step::Unrelated;
+        self.has_weak_identity() && (falls_to_old_counts || self.keeps_leaping())
+    }
+
+    /// Whether later pages leap too, and have yet to stay at one level.
+    fn keeps_leaping(&self) -> bool {
+        let steps = self.steps_that_go_on();
+        let far_steps = steps.iter().filter(|step| self.is_far(step)).count();
+        far_steps > 0 && steps.len() - far_steps < PAGES_TO_BEAR_OUT
+    }
+
+    /// Whether, before any page has borne this one out, the counts fall to more than a restart could explain.
+    fn falls_to_another_level(&self) -> bool {
+        let earlier = std::iter::once(&self.page).chain(&self.later);
+        let mut calm_steps = 0;
+        for (earlier, later) in earlier.zip(&self.later) {
+            let step = Comparison::of(earlier, later);
+            if !self.has_weak_identity() || step.likeness.differs() || calm_steps >= PAGES_TO_BEAR_OUT {
+                return false;
+            }
+            if step.fell_as_a_whole {
+                return !self.pace.allows_from_zero(later.volume(), step.seconds);
+            }
+            if !self.is_far(&step) {
+                calm_steps += 1;
+            }
+        }
+        false
     }
 
     /// The steps from this page to the later ones, as far as they go on from each other.
@@ -140,7 +188,8 @@ impl Judgement<'_> {
     /// A leap that later pages go on from is a burst, unless something speaks against it.
     fn after_leap(&self) -> Step {
         let Comparison { likeness, fallen, rise, appeared, seconds, .. } = self.comparison;
-        if likeness != Likeness::SameStart && (self.is_suspect || fallen > 0) {
+        let may_be_another_server = self.is_far(&self.comparison) && self.falls_to_another_level();
+        if likeness != Likeness::SameStart && (self.is_suspect || fallen > 0 || may_be_another_server) {
             let only_births_leapt = self.pace_with_later_pages().allows_in(rise, &self.comparison);
             return if only_births_leapt { Step::ContinuedWithoutBirths } else { Step::Unrelated };
         }

@@ -2,7 +2,7 @@
 
 use super::comparison::{Comparison, Likeness};
 use super::departed::{Departed, Departure};
-use super::judgement::{Judgement, Step, first_step, proves_restart};
+use super::judgement::{Judgement, PAGES_TO_BEAR_OUT, Step, first_step, proves_restart};
 use super::observation::Observation;
 use super::pace::Pace;
 use crate::pipeline::ledger::outcome::{Doubt, Outcome};
@@ -11,8 +11,8 @@ use crate::pipeline::plan::Source;
 use crate::state::records::{HeldPageRecord, StopRecord, TrackerRecord};
 use crate::support::time::Nanos;
 
-/// How many later pages must fail to contradict a page that is in doubt.
-const PAGES_TO_BEAR_OUT: usize = 3;
+/// How many later pages a balancer gets to come round to the current process again.
+const PAGES_FOR_A_BALANCER: usize = 10;
 /// Only postponed pages come to so many. Later ones then take the place of the last.
 const MOST_HELD_PAGES: usize = 24;
 /// So many comebacks show that the address hides several servers.
@@ -24,6 +24,8 @@ const CALM_PAGES: u8 = 40;
 pub(in crate::pipeline::ledger) struct HeldPage {
     pub observation: Observation,
     pub counts: PageCounts,
+    /// A scrape failed between the page before and this one, as while an engine loads its model.
+    pub follows_failure: bool,
 }
 
 impl HeldPage {
@@ -75,10 +77,8 @@ pub(in crate::pipeline::ledger) struct ProcessTracker {
     /// For how many more calm pages a sign of several servers is remembered.
     suspicion: u8,
     stop: Option<Stop>,
-    /// When a scrape last failed with no page held.
-    last_failure: Nanos,
-    /// When a scrape last failed with pages held. It is not stored.
-    last_failure_in_hold: Nanos,
+    /// Whether a scrape has failed since the last page.
+    has_failed: bool,
     /// These two matter for the first page only.
     first_failure: Option<Nanos>,
     is_owned: bool,
@@ -94,11 +94,7 @@ impl ProcessTracker {
     }
 
     pub fn note_failure(&mut self, at: Nanos, is_owned: bool) {
-        if self.held.is_empty() {
-            self.last_failure = at;
-        } else {
-            self.last_failure_in_hold = at;
-        }
+        self.has_failed = true;
         if !self.has_seen_a_page() {
             self.is_owned = is_owned;
             self.first_failure.get_or_insert(at);
@@ -106,14 +102,15 @@ impl ProcessTracker {
     }
 
     /// With `is_owned`, nobody has counted the container that the page comes from.
-    pub fn add(&mut self, page: HeldPage, is_owned: bool) {
+    pub fn add(&mut self, observation: Observation, counts: PageCounts, is_owned: bool) {
         if !self.has_seen_a_page() {
             self.is_owned = is_owned;
         }
         if self.held.len() >= MOST_HELD_PAGES {
             self.held.pop();
         }
-        self.held.push(page);
+        let follows_failure = std::mem::take(&mut self.has_failed);
+        self.held.push(HeldPage { observation, counts, follows_failure });
     }
 
     /// Whether `page` seems to come from another process than the page before it, at an address with one server.
@@ -166,7 +163,7 @@ impl ProcessTracker {
             later: self.held[1..].iter().map(|held| &held.observation).collect(),
             pace: self.pace,
             is_suspect: self.suspicion > 0,
-            follows_failure: self.failed_between(current, page),
+            follows_failure: self.held[0].follows_failure,
             takes_pages_as_given: release == Release::AllAsGiven && self.held.len() == 1,
         };
         if let Some(step) = judgement.without_doubt() {
@@ -239,18 +236,10 @@ impl ProcessTracker {
         })
     }
 
-    fn failed_between(&self, earlier: &Observation, later: &Observation) -> bool {
-        let between = earlier.time.at..=later.time.at;
-        between.contains(&self.last_failure) || between.contains(&self.last_failure_in_hold)
-    }
-
     /// Any new process goes on from a page of zeros, so after a failed scrape that is no sign of the old one.
     fn restart_follows_first_traffic(&self, position: usize, from_current: &Comparison) -> bool {
         let has_counted_nothing = self.current.as_ref().is_some_and(|current| current.volume() == 0.0);
-        let last_before = &self.held[position - 1].observation;
-        has_counted_nothing
-            && !from_current.likeness.agrees()
-            && self.failed_between(last_before, &self.held[position].observation)
+        has_counted_nothing && !from_current.likeness.agrees() && self.held[position].follows_failure
     }
 
     /// A young server that restarts soon passes its old counts. Unlike bad pages, its pages rise on the way there.
@@ -261,7 +250,9 @@ impl ProcessTracker {
         let Some((last_step, earlier_steps)) = steps.split_last() else { return false };
         let Some(pace) = Pace::typical(earlier_steps.iter().copied()) else { return false };
         let first_page = &pages[0].observation;
-        !from_current.likeness.agrees()
+        // A container that restarts has the same process ids again.
+        let may_have_same_marks = from_current.likeness == Likeness::SameMarks && pages[0].follows_failure;
+        (!from_current.likeness.agrees() || may_have_same_marks)
             && steps.iter().all(Comparison::goes_on)
             && pace.predicts(last_step.rise, last_step.seconds)
             && pace.predicts(first_page.volume(), from_current.seconds)
@@ -360,6 +351,7 @@ impl ProcessTracker {
         let held = |held: &HeldPage| HeldPageRecord {
             observation: held.observation.to_record(),
             counts: held.counts.to_record(),
+            follows_failure: held.follows_failure,
         };
         let stop = |stop: &Stop| StopRecord {
             last_page: stop.last_page.to_record(),
@@ -375,7 +367,7 @@ impl ProcessTracker {
             comebacks: self.comebacks,
             suspicion: self.suspicion,
             stop: self.stop.as_ref().map(stop),
-            last_failure: self.last_failure,
+            has_failed: self.has_failed,
             first_failure: self.first_failure,
             is_owned: self.is_owned,
         }
@@ -385,6 +377,7 @@ impl ProcessTracker {
         let held = |held: HeldPageRecord| HeldPage {
             observation: Observation::from_record(held.observation),
             counts: PageCounts::from_record(held.counts),
+            follows_failure: held.follows_failure,
         };
         let stop = |stop: StopRecord| Stop {
             last_page: Observation::from_record(stop.last_page),
@@ -400,8 +393,7 @@ impl ProcessTracker {
             departed: Departed::from_record(record.departed),
             comebacks: record.comebacks,
             suspicion: record.suspicion,
-            last_failure: record.last_failure,
-            last_failure_in_hold: 0,
+            has_failed: record.has_failed,
             first_failure: record.first_failure,
             is_owned: record.is_owned,
         }
@@ -415,7 +407,9 @@ fn has_waited_enough(judgement: &Judgement, release: Release) -> bool {
     let witnesses = later.iter().filter(has_evidence).count();
     let restarted_since = || later.iter().any(|other| proves_restart(page, other, &Comparison::of(page, other)));
     match release {
-        Release::BorneOut => witnesses >= PAGES_TO_BEAR_OUT || later.len() > PAGES_TO_BEAR_OUT || restarted_since(),
+        Release::BorneOut if restarted_since() => true,
+        Release::BorneOut if judgement.may_be_from_a_balancer() => later.len() >= PAGES_FOR_A_BALANCER,
+        Release::BorneOut => witnesses >= PAGES_TO_BEAR_OUT || later.len() > PAGES_TO_BEAR_OUT,
         Release::AllButLoneFall => witnesses > 0 || !judgement.is_fall() || judgement.comparison.likeness.differs(),
         Release::All | Release::AllAsGiven => true,
     }
