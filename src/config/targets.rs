@@ -66,6 +66,7 @@ impl TargetDefaults {
             model: own.model.or(usual.model),
             operation: own.operation.or(usual.operation),
             role: own.role.or(role_by_pod).or(usual.role),
+            has_sending_connector: own.has_sending_connector,
             ..usual
         };
         // The bridge's own pod may be named in OTEL_RESOURCE_ATTRIBUTES, so later attributes, which win, are the target's.
@@ -95,6 +96,7 @@ impl TargetDefaults {
             model: model.or(profile.model),
             operation: operation.map(|name| name.to_lowercase()).or(profile.operation),
             role: role.or(profile.role),
+            has_sending_connector: profile.has_sending_connector,
             release: release.or(profile.release),
             keep_labels: keep_labels.map_or(profile.keep_labels, |labels| labels.to_vec()),
         };

@@ -90,7 +90,7 @@ pub(super) struct RoleReader {
 
 impl RoleReader {
     pub fn read(&mut self, signs: &RoleSigns, page: &Page) -> RoleReading {
-        if !signs.has_connector {
+        if !self.can_tell_role(signs) {
             // Some connectors show no families, so this may be a prefill worker as well as a classifier.
             let is_in_doubt = each_series(signs, page).any(Answers::are_a_prefill_workers);
             return RoleReading { is_in_doubt, ..RoleReading::default() };
@@ -98,8 +98,7 @@ impl RoleReader {
         let answers = Answers::read(signs, page);
         let has_restarted = answers.all < self.answers.all;
         if has_restarted {
-            let was_prefill = self.was_prefill || self.role == CountedRole::Prefill;
-            *self = Self { was_prefill, ..Self::default() };
+            *self = Self { was_prefill: self.has_been_prefill(), ..Self::default() };
         }
         let receives = receives_transfers(signs, page);
         if receives && answers.are_enough() && answers.most_are_longer() {
@@ -117,7 +116,9 @@ impl RoleReader {
         let is_in_doubt = match role {
             CountedRole::Unknown => answers.are_enough(),
             CountedRole::Prefill => {
-                !answers.nine_in_ten_have_one_token()
+                // The connector in a pod may only fill a cache store, as a classifier's does.
+                !signs.page_shows_connector
+                    || !answers.nine_in_ten_have_one_token()
                     || (receives && share_received(signs, page, answers) >= 0.1)
                     || each_series(signs, page).any(|each| each.are_enough() && each.most_are_longer())
             }
@@ -132,6 +133,19 @@ impl RoleReader {
             self.role = role;
         }
         RoleReading { role, must_wait, is_in_doubt, ends_a_role }
+    }
+
+    fn can_tell_role(&self, signs: &RoleSigns) -> bool {
+        if signs.page_shows_connector {
+            return true;
+        }
+        // A server whose pages never count its answers would wait for ever. But one page without them, after those of
+        // a prefill worker, must not release what was left to the decode workers.
+        signs.pod_shows_connector && (!signs.answers.is_empty() || self.has_been_prefill())
+    }
+
+    fn has_been_prefill(&self) -> bool {
+        self.was_prefill || self.role == CountedRole::Prefill
     }
 
     fn role(&self, signs: &RoleSigns, page: &Page, answers: Answers, receives: bool) -> CountedRole {

@@ -250,3 +250,33 @@ fn a_renamed_transfer_family_raises_the_alarm() {
     let (books, log) = translate(&[&page.replace("nixl_xfer", "nixl_transfer")], &[]);
     assert!(books.total(INPUT).is_none() && log.contains(alarm), "{log}");
 }
+
+#[test]
+fn a_connector_in_the_pod_stands_in_for_its_families() {
+    let page = |one_token, longer| Server { connector: "no", ..answered(one_token, longer) }.page();
+    let check = |pages: &[String], input_tokens: f64| {
+        for temporality in BOTH {
+            let mut rig = Rig::new(temporality);
+            rig.identity.profile.has_sending_connector = true;
+            let rig = rig.after(pages.iter().cloned().map(Some)).released();
+            assert_eq!(rig.books.billed(INPUT), input_tokens, "{temporality:?}");
+        }
+    };
+    check(&[page(0, 0), page(3, 0), page(30, 0)], 0.);
+    check(&[page(0, 0), page(1, 0), page(1, 19)], 2000.);
+
+    let without_answers = |page: String| page.replace("request_generation_tokens", "other");
+    check(&[without_answers(page(0, 0)), without_answers(page(0, 20))], 2000.);
+    check(&[page(0, 0), page(30, 0), without_answers(page(40, 0)), without_answers(page(50, 0)), page(60, 0)], 0.);
+
+    let embeddings = |count| {
+        let route = r#"http_requests_total{handler="/v1/embeddings",method="POST",status="2xx"}"#;
+        format!("{}{route} {count}\n", page(count, 0))
+    };
+    check(&[embeddings(0), embeddings(20)], 2000.);
+
+    // It may be a classifier that fills a cache store.
+    let mut rig = Rig::new(Temporality::Delta);
+    rig.identity.profile.has_sending_connector = true;
+    assert!(rig.scrape(&page(20, 0)).notices.contains(&Notice::RoleInDoubt));
+}

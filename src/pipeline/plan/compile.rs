@@ -220,7 +220,8 @@ fn signs(translator: &Translator) -> Signs {
     }
     // A server that generates nothing has no decode step to hand over.
     if translator.is_role_counted && translator.generates() {
-        signs.role = engine.disaggregation.as_ref().map(|rules| RoleSigns::new(rules, shape, translator.detected));
+        let rules = engine.disaggregation.as_ref();
+        signs.role = rules.map(|rules| RoleSigns::new(rules, shape, translator.detected, translator.profile));
         if let Some(role) = &mut signs.role {
             let series = translator.unexported.iter().flat_map(|term| &term.replicas);
             role.waiting = Probe(series.map(|series| series.slot).collect());

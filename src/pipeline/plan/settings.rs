@@ -46,13 +46,15 @@ impl Default for Options {
     }
 }
 
-/// What is known of one target, from its settings or from asking it.
+/// What is known of one target, from its settings, from its pod or from asking it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Profile {
     pub engine: Option<String>,
     pub model: Option<String>,
     pub operation: Option<String>,
     pub role: Option<Role>,
+    /// Whether its pod starts it with a connector that can send the KV cache, which its page may not show.
+    pub has_sending_connector: bool,
     pub release: Option<Release>,
     /// Labels to keep on counters and histograms.
     pub keep_labels: Vec<String>,

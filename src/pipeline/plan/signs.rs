@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::detect::Detected;
+use super::settings::Profile;
 use crate::pipeline::mapping::{Condition, Disaggregation};
 use crate::pipeline::page::{Labels, Page, Shape, Slot};
 
@@ -78,7 +79,8 @@ pub struct Signs {
 
 /// The counts that a server's role is read from.
 pub struct RoleSigns {
-    pub has_connector: bool,
+    pub page_shows_connector: bool,
+    pub pod_shows_connector: bool,
     /// Transfers by connectors that count at the receiver.
     pub received: Probe,
     /// Transfers by connectors that count at the sender.
@@ -100,7 +102,7 @@ pub struct AnswerSeries {
 }
 
 impl RoleSigns {
-    pub(super) fn new(rules: &Disaggregation, shape: &Shape, detected: &Detected) -> Self {
+    pub(super) fn new(rules: &Disaggregation, shape: &Shape, detected: &Detected, profile: &Profile) -> Self {
         let prefix = detected.prefix;
         let transfers = |counted_by_sender: bool| {
             let connectors = rules.connectors.iter().filter(|each| each.counted_by_sender == counted_by_sender);
@@ -109,7 +111,8 @@ impl RoleSigns {
         let received = transfers(false);
         let sent = transfers(true);
         // Some frontends declare the families of connectors that are not in use, so it takes a series to show one.
-        let has_connector = !received.is_empty() || !sent.is_empty() || lost_transfers(rules, shape, prefix).is_some();
+        let page_shows_connector =
+            !received.is_empty() || !sent.is_empty() || lost_transfers(rules, shape, prefix).is_some();
 
         let counters = rules.generated_tokens.iter().flat_map(|condition| condition.series(shape, prefix));
         let counters: BTreeMap<&Labels, Slot> = counters.map(|series| (&*series.labels, series.slot)).collect();
@@ -121,13 +124,14 @@ impl RoleSigns {
             }
             let generated_tokens = counters.get(&*series.labels).copied();
             // Some servers leave out a counter that is still zero, as it stays on one that only embeds.
-            if has_connector || generated_tokens.is_some() {
+            if page_shows_connector || generated_tokens.is_some() {
                 let bound_of_one = series.bounds.iter().position(|bound| *bound == 1.0);
                 answers.push(AnswerSeries { slot: series.slot, bound_of_one, generated_tokens });
             }
         }
         Self {
-            has_connector,
+            page_shows_connector,
+            pod_shows_connector: profile.has_sending_connector,
             received,
             sent,
             loaded_tokens: Probe::new(&rules.loaded_tokens, shape, prefix),

@@ -12,6 +12,7 @@ pub struct Endpoint<'a> {
     pub uses_tls: bool,
     /// By the pod's command line, labels and sidecars.
     pub role: Option<Role>,
+    pub has_sending_connector: bool,
 }
 
 pub enum Refusal {
@@ -40,7 +41,14 @@ impl<'a> Endpoint<'a> {
     fn of(server: &Server<'a>, port: u16) -> Self {
         let page_tells_role = server.kind.is_some_and(|kind| kind.page_tells_role);
         let role = if page_tells_role { None } else { KNOWN.role_of(&server.evidence) };
-        Self { container: server.evidence.container, port, uses_tls: server.uses_tls(port), role }
+        let has_sending_connector = !page_tells_role && KNOWN.has_sending_connector(&server.evidence);
+        Self {
+            container: server.evidence.container,
+            port,
+            uses_tls: server.uses_tls(port),
+            role,
+            has_sending_connector,
+        }
     }
 }
 

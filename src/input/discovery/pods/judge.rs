@@ -63,7 +63,7 @@ impl Pod {
     }
 
     fn target(&self, ip: IpAddr, endpoint: &Endpoint, pod_labels: &[String]) -> Result<Finding, String> {
-        let Endpoint { container, port, uses_tls, role } = *endpoint;
+        let Endpoint { container, port, uses_tls, role, has_sending_connector } = *endpoint;
         // These describe the page on their own port, which a service mesh may have made its own.
         let prometheus_fits = self.prometheus_port().is_none_or(|given| given == port);
         let setting = |name: &str| {
@@ -87,6 +87,7 @@ impl Pod {
             target.url.set_query(query);
         }
         target.identity.profile = profile(|name| self.setting(name))?;
+        target.identity.profile.has_sending_connector = has_sending_connector;
         target.role_by_pod = role;
         target.identity.id = format!("{}:{port}", self.uid);
         target.identity.resource.extend(self.attributes(&container.name, pod_labels));

@@ -29,6 +29,8 @@ pub struct Known {
     general_label_endings: Vec<String>,
     /// The first that holds gives the role.
     roles: Vec<RoleRule>,
+    /// Signs of a connector that can send the KV cache to another server.
+    sending_connector: Vec<Sign>,
 }
 
 /// What tells the ports of a container's other programs from those of its servers.
@@ -190,6 +192,10 @@ impl Known {
     pub fn role_of(&self, evidence: &Evidence) -> Option<Role> {
         let rule = self.roles.iter().find(|rule| evidence.shows_any(&rule.when) && !evidence.shows_any(&rule.unless));
         rule.map(|rule| rule.role)
+    }
+
+    pub fn has_sending_connector(&self, evidence: &Evidence) -> bool {
+        evidence.shows_any(&self.sending_connector)
     }
 }
 

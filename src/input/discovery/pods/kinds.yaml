@@ -264,3 +264,11 @@ roles:
     when:
       - { general_label: [decode, decoder], runs: [kv_connector] }
     unless: [*only_offloads, { role_label: ["*"] }]
+
+# A server with such a connector may be a prefill worker. If it has no role, its answers decide, even where its page
+# has none of the connector's families.
+sending_connector:
+  - runs: [--kv-transfer-config, kv_connector]
+    unless:
+      - *only_offloads
+      - { runs: [kv_role kv_consumer], without: [kv_producer, kv_both] }

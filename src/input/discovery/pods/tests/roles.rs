@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{VLLM, check, container, labelled, outcome, running, vllm, with_variable};
+use super::{ApiPod, Finding, Pod, VLLM, check, container, labelled, outcome, running, vllm, with_variable};
 
 fn connector(name: &str, role: &str) -> String {
     format!(r#"vllm serve m --kv-transfer-config '{{"kv_connector": "{name}", "kv_role":"{role}"}}'"#)
@@ -157,4 +157,22 @@ fn a_here_document_gives_a_role_if_the_server_reads_it() {
     role(format!("read -r -d '' KV {document}vllm serve m --kv-transfer-config \"$KV\""), ":8000 prefill");
     role(format!("cat > /kv {document}vllm serve m --kv-transfer-config \"$(cat /kv)\""), ":8000 prefill");
     role(format!("cat > /kv {document}vllm serve m"), ":8000");
+}
+
+#[test]
+fn the_profile_tells_of_a_connector_that_can_send() {
+    let can_send = |script: &str| {
+        let pod = json!({ "metadata": {}, "spec": { "containers": [vllm(script)] }, "status": running() });
+        let pod: ApiPod = serde_json::from_value(pod).unwrap();
+        let findings = Pod::from(pod).findings(&[]);
+        let [Finding::Target(target, _)] = &findings[..] else { panic!("`{script}` is not one target") };
+        target.identity.profile.has_sending_connector
+    };
+    assert!(can_send(&connector("NixlConnector", "kv_both")));
+    assert!(can_send(&connector("LMCacheConnectorV1", "kv_producer")));
+    assert!(can_send(&connector("LMCacheConnectorV1", "kv_both")));
+    assert!(can_send("vllm serve m --kv-transfer-config \"$FROM_A_SECRET\""));
+    assert!(!can_send(&connector("LMCacheConnectorV1", "kv_consumer")));
+    assert!(!can_send(&connector("OffloadingConnector", "kv_both")));
+    assert!(!can_send("vllm serve m"));
 }
