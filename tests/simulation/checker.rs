@@ -124,6 +124,11 @@ impl Checker {
         self.delivered_events = self.events.len();
     }
 
+    pub fn note_waivers(&mut self, waivers: crate::received_waivers::Waivers) {
+        self.may_exceed = self.may_exceed.or(waivers.may_exceed);
+        self.may_fall_short = self.may_fall_short.or(waivers.may_fall_short);
+    }
+
     pub fn note_reload(&mut self) {
         self.has_reloaded = true;
     }

@@ -19,10 +19,24 @@ use crate::trace;
 
 const CUMULATIVE: i32 = AggregationTemporality::Cumulative as i32;
 
+/// One scrape, and what happened to its requests.
+pub struct SentScrape {
+    pub page: Option<Page>,
+    /// By the true time.
+    pub time: Nanos,
+    pub has_wrong_timestamp: bool,
+    pub is_split: bool,
+    /// Some piece of it was delayed, so that later requests could overtake it.
+    pub is_late: bool,
+    /// For each request that arrived, when the run of the bridge that took it had started.
+    pub runs: Vec<Nanos>,
+}
+
 #[derive(Default)]
 pub struct Collector {
-    /// The requests that the bridge has not acknowledged, each with the time of its next try.
-    queue: Vec<(Nanos, Bytes)>,
+    pub scrapes: Vec<SentScrape>,
+    /// The requests that the bridge has not acknowledged, each with the time of its next try and the index of its scrape.
+    queue: Vec<(Nanos, Option<usize>, Bytes)>,
     samples_before: usize,
     /// For how many more scrapes the resource lacks an attribute.
     lacks_attribute: u32,
@@ -45,6 +59,14 @@ impl Collector {
         if self.lacks_attribute == 0 {
             resource.push(text("k8s.node.name", "node-1"));
         }
+        let mut sent = SentScrape {
+            page: page.cloned(),
+            time: now,
+            has_wrong_timestamp,
+            is_split,
+            is_late: false,
+            runs: Vec::new(),
+        };
         self.lacks_attribute = self.lacks_attribute.saturating_sub(1);
 
         random.shuffle(&mut metrics);
@@ -58,21 +80,30 @@ impl Collector {
                 if is_late || has_wrong_timestamp {
                     trace!("  collector: a piece is {delay} s late; wrong timestamp: {has_wrong_timestamp}");
                 }
-                self.queue.push((now + delay * SECOND, request.clone()));
+                sent.is_late |= is_late && copy == 0;
+                self.queue.push((now + delay * SECOND, Some(self.scrapes.len()), request.clone()));
             }
         }
+        self.scrapes.push(sent);
         if has_poison {
             let point = NumberDataPoint { start_time_unix_nano: now - SECOND, ..number(now, 3.0) };
             let aggregation_temporality = AggregationTemporality::Delta as i32;
             let data = metric::Data::Sum(Sum { data_points: vec![point], aggregation_temporality, is_monotonic: true });
-            self.queue.push((now, request(vec![text("service.name", "shop")], vec![named(POISON, data)])));
+            self.queue.push((now, None, request(vec![text("service.name", "shop")], vec![named(POISON, data)])));
         }
     }
 
-    /// The requests to send now, in order.
-    pub fn take_due(&mut self, now: Nanos) -> Vec<Bytes> {
-        self.queue.sort_by_key(|(due, _)| *due);
-        self.queue.extract_if(.., |(due, _)| *due <= now).map(|(_, request)| request).collect()
+    /// The requests to send now, in order, to the run of the bridge that started at `run`.
+    pub fn take_due(&mut self, now: Nanos, run: Nanos) -> Vec<Bytes> {
+        self.queue.sort_by_key(|(due, ..)| *due);
+        let mut requests = Vec::new();
+        for (_, scrape, request) in self.queue.extract_if(.., |(due, ..)| *due <= now) {
+            if let Some(scrape) = scrape {
+                self.scrapes[scrape].runs.push(run);
+            }
+            requests.push(request);
+        }
+        requests
     }
 
     pub fn is_empty(&self) -> bool {

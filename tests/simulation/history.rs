@@ -61,6 +61,7 @@ pub fn run(seed: u64, most_scrapes: usize) -> Result<String, String> {
     }
     history.settle()?;
     let scenario = &history.scenario;
+    history.checker.note_waivers(crate::received_waivers::find(&history.collector.scrapes, scenario));
     history.checker.judge(&history.backend).map_err(|fault| {
         let Scenario { temporality, identity, balancer, through_collector, faults, .. } = scenario;
         let input = if *through_collector { "received" } else { "scraped" };
@@ -292,7 +293,7 @@ impl History {
         if self.now < self.refuses_until {
             bridge.refuse_request(clocks);
         } else {
-            for request in self.collector.take_due(self.now) {
+            for request in self.collector.take_due(self.now, self.bridge_started) {
                 bridge.receive(Some(request), clocks);
                 // A request is acknowledged only once it is stored.
                 bridge.commit(&mut self.disk, clocks);

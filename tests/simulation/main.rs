@@ -13,6 +13,7 @@ mod checker;
 mod collector;
 mod history;
 mod page;
+mod received_waivers;
 mod scenario;
 mod server;
 

@@ -93,6 +93,10 @@ impl Assembler {
         self.open_bytes
     }
 
+    pub fn has_added_up(&self) -> bool {
+        self.has_added_up
+    }
+
     pub fn oldest(&self) -> Option<&ReceivedScrape> {
         self.open.values().next()
     }
@@ -180,7 +184,10 @@ impl Assembler {
             text.clear();
             let (name, class) = render::family(&points[0], &translator.named, wants_all, &mut text);
             let declaration = text.len();
-            let is_wanted = wants_all || translator.named.includes(canonical(&name).trim_end_matches("_created"));
+            let is_named = translator.named.includes(canonical(&name).trim_end_matches("_created"));
+            let is_wanted = wants_all || is_named;
+            // A count that is only passed through may fall for reasons of its own, so it must not decide the order.
+            let tells_order = is_named || class != SeriesClass::Count;
             for point in points.iter().map(|flat| &flat.point) {
                 let start = self.true_start(point).filter(|_| class == SeriesClass::Count);
                 let value = point.has_value().then(|| point.value());
@@ -197,11 +204,12 @@ impl Assembler {
                     if value.is_some() {
                         render::samples(&name, &labels, point, start, &mut text);
                     }
+                    let compared = value.map(|value| if tells_order { value } else { 0.0 });
                     let series = SeriesText {
                         class: if value.is_some() { class } else { SeriesClass::Ended },
                         text: text.as_str().into(),
                         samples,
-                        reading: value.and_then(|value| render::reading(&name, class, value, start)),
+                        reading: compared.and_then(|value| render::reading(&name, class, value, start)),
                     };
                     scrape.series.insert(stable_id([&*name, &labels]), series);
                 } else if class != SeriesClass::Created && value.is_some() {

@@ -12,7 +12,8 @@ const TIMES_THE_USUAL: f64 = 20.0;
 const PART_OF_THE_COUNT: f64 = 0.1;
 const SMALL_RISE: f64 = 10_000.0;
 
-/// What one series says of its process. A gauge that gives a start time has the count 0.
+/// What one series says of its process. A gauge that gives a start time has the count 0, and so has a count that no
+/// mapping reads.
 #[derive(Clone, Copy)]
 pub(super) struct SeriesReading {
     pub count: f64,

@@ -82,12 +82,13 @@ impl Lifetime {
         self.series.get(&id).is_none_or(|span| span.last_position < position)
     }
 
-    /// With `keeps_highest`, a lower count is taken for a bad page.
+    /// With `keeps_highest`, a count that is back where its series began, or lower, is taken for a bad page. Any other
+    /// fall is followed, because the bad page may have been the high one.
     pub fn extend(&mut self, series: &SeriesMap, position: Nanos, keeps_highest: bool) {
         for (id, reading) in readings(series) {
             let new = SeriesSpan { first: reading, first_position: position, last: reading, last_position: position };
             let span = self.series.entry(id).or_insert(new);
-            let is_lower = reading.start == span.last.start && reading.count < span.last.count;
+            let is_lower = reading.start == span.last.start && reading.count <= span.first.count;
             if !(keeps_highest && is_lower) {
                 span.last = reading;
             }
@@ -225,7 +226,10 @@ impl ProcessHistory {
             Some(_) if position > lifetime.last_position => self.place_after(index, series, position, interval),
             // Only scrapes without counts have overtaken it, so the ledger can take it as any other.
             None if position > lifetime.last_position => {
-                Some(if lifetime.has_passed(series) { Place::Covered } else { Place::Extends(index) })
+                // The very next scrape is never an old one, and its lower counts may be what shows up a bad page.
+                let gap = position - lifetime.last_position;
+                let is_very_next = interval.is_some_and(|interval| gap.abs_diff(interval) < interval / 10);
+                Some(if lifetime.has_passed(series) && !is_very_next { Place::Covered } else { Place::Extends(index) })
             }
             _ if !lifetime.fits_at(series, position) && !self.is_piece_of_newest(series, position) => None,
             _ if lifetime.gains_from(series, position) => Some(Place::Extends(index)),

@@ -9,6 +9,7 @@
 mod agenda;
 mod assembler;
 mod comparison;
+mod first_scrape;
 mod history;
 mod intake;
 mod late;

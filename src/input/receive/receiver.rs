@@ -11,11 +11,12 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 
 use super::agenda::Agenda;
+use super::first_scrape::{HeldScrapeUse, is_retry_from_before, is_safe_beginning, use_of_held};
 use super::matching::{Match, ServerIndex};
 use super::refusal::Refusal;
 use super::request;
 use super::resource::{Overlap, is_loopback};
-use super::scrape::ClosedScrape;
+use super::scrape::{ClosedScrape, has_counts};
 use super::sender::{LastMatch, Sender, SenderKind};
 use super::server_state::{Entered, ServerState, Surroundings};
 use super::translator::{ReceiverTime, ReceiverTranslation, Translator};
@@ -36,6 +37,8 @@ const REMEMBERED_FORGOTTEN_SENDERS: usize = 10_000;
 pub struct Receiver {
     translator: Translator,
     has_store: bool,
+    /// By the wall clock.
+    run_start: Nanos,
     /// By the key of their resource.
     senders: HashMap<u64, Box<Sender>>,
     index: ServerIndex,
@@ -62,6 +65,7 @@ impl Receiver {
         let mut receiver = Self {
             translator: Translator::new(translation),
             has_store: stored.is_some(),
+            run_start: now.wall,
             senders: HashMap::default(),
             index: ServerIndex::default(),
             agenda: Agenda::new(nanos(idle)),
@@ -227,9 +231,9 @@ impl Receiver {
         match found {
             Match::NewServer => {
                 if let Some(first) = first_scrape.filter(|first| first.goes_on_with(&closed)) {
-                    self.enter(sender, *first, now);
+                    self.enter_or_hold(sender, *first, now);
                 }
-                self.enter(sender, closed, now);
+                self.enter_or_hold(sender, closed, now);
             }
             Match::Found(key) => {
                 let Some(mut owner) = self.senders.remove(&key) else { return };
@@ -257,10 +261,48 @@ impl Receiver {
         }
     }
 
+    /// Gives the scrape to the sender's own server, unless cumulative streams would begin with it and it is in doubt.
+    fn enter_or_hold(&mut self, sender: &mut Sender, mut closed: ClosedScrape, now: ReceiverTime) {
+        let is_cumulative = self.translator.temporality() == Temporality::Cumulative;
+        if !is_cumulative || sender.server.has_counts() || sender.kind == SenderKind::NoEngine {
+            return self.enter(sender, closed, now);
+        }
+        if !sender.has_engine_names || !has_counts(&closed.scrape.series) {
+            // After a scrape without counts the ledger holds the next ones, and their totals get later timestamps than
+            // they had. An earlier run may have exported higher totals in between.
+            if !is_retry_from_before(&closed, self.run_start) {
+                self.enter(sender, closed, now);
+            } else if sender.has_engine_names {
+                sender.kind = SenderKind::Engine;
+            }
+            return;
+        }
+        if let Some(held) = sender.held_scrape.take() {
+            match use_of_held(&held, &closed, sender.assembler.has_added_up(), self.run_start) {
+                HeldScrapeUse::Enter => self.enter(sender, *held, now),
+                HeldScrapeUse::Merge => {
+                    closed.scrape.merge(held.scrape);
+                    closed.is_whole = closed.scrape.adds_up();
+                }
+                HeldScrapeUse::Keep => {
+                    sender.held_scrape = Some(held);
+                    return self.report(sender, SenderHealth::LeftOut(1, Doubt::OutOfOrder));
+                }
+                HeldScrapeUse::LeaveOut => self.report(sender, SenderHealth::LeftOut(1, Doubt::OutOfOrder)),
+            }
+        }
+        if sender.server.has_counts() || is_safe_beginning(&closed, self.run_start) {
+            self.enter(sender, closed, now);
+        } else {
+            sender.kind = SenderKind::Engine;
+            sender.held_scrape = Some(closed.into());
+        }
+    }
+
     fn enter(&mut self, sender: &mut Sender, closed: ClosedScrape, now: ReceiverTime) {
         let has_samples = closed.scrape.samples > 0;
         let was_indexed = sender.kind == SenderKind::Engine && sender.server.has_counts();
-        let mut around = Surroundings { identity: &sender.identity, translator: &mut self.translator, now };
+        let mut around = self.surroundings(&sender.identity, now);
         let Entered { exports, outcome, is_representative, is_left_out } = sender.server.enter(closed, &mut around);
         match &outcome {
             Some(Ok((_, Some(_)))) if has_samples => sender.kind = SenderKind::Engine,
@@ -298,6 +340,10 @@ impl Receiver {
         if is_left_out {
             self.report(sender, SenderHealth::LeftOut(1, Doubt::OutOfOrder));
         }
+    }
+
+    fn surroundings<'a>(&'a mut self, identity: &'a TargetIdentity, now: ReceiverTime) -> Surroundings<'a> {
+        Surroundings { identity, translator: &mut self.translator, run_start: self.run_start, now }
     }
 
     /// A server is exported under the fullest and newest attributes that it has had.
@@ -353,8 +399,9 @@ impl Receiver {
     fn forget(&mut self, key: u64, now: ReceiverTime) {
         let Some(mut sender) = self.senders.remove(&key) else { return };
         if sender.kind == SenderKind::Engine {
-            let mut around = Surroundings { identity: &sender.identity, translator: &mut self.translator, now };
-            let (exports, doubt) = sender.server.finish(self.agenda.idle(), &mut around);
+            let idle = self.agenda.idle();
+            let mut around = self.surroundings(&sender.identity, now);
+            let (exports, doubt) = sender.server.finish(idle, &mut around);
             sender.outgoing.extend(exports);
             if let Some(doubt) = doubt {
                 self.report(&mut sender, SenderHealth::LeftOut(1, doubt));

@@ -49,6 +49,8 @@ pub(super) struct Sender {
     pub last_match: Option<LastMatch>,
     /// Kept if it was taken for another sender's server, until the second scrape shows whether it was.
     pub first_scrape: Option<Box<ClosedScrape>>,
+    /// Under cumulative temporality, a scrape that its server cannot begin with until the next one bears it out.
+    pub held_scrape: Option<Box<ClosedScrape>>,
     /// Its server has moved on to a sender with other attributes.
     pub has_handed_over: bool,
     /// The name under which its engine is shown, once it is.
@@ -69,6 +71,7 @@ impl Sender {
             server,
             last_match: None,
             first_scrape: None,
+            held_scrape: None,
             has_handed_over: false,
             shown_as: None,
             outgoing: Vec::new(),

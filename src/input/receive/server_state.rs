@@ -41,6 +41,8 @@ pub(super) struct Entered {
 pub(super) struct Surroundings<'a> {
     pub identity: &'a TargetIdentity,
     pub translator: &'a mut Translator,
+    /// When this run of the bridge began, by the wall clock.
+    pub run_start: Nanos,
     pub now: ReceiverTime,
 }
 
@@ -106,7 +108,7 @@ impl ServerState {
             self.follow_labels(labels, &scrape, around, &mut entered);
         }
         let identity = target_labels::keeping(self.target_labels.as_ref(), around.identity);
-        let around = &mut Surroundings { identity: &identity, translator: around.translator, now: around.now };
+        let around = &mut Surroundings { identity: &identity, translator: around.translator, ..*around };
         match order {
             Order::Next => {
                 let time = self.timeline.advance(&scrape, around.now);
@@ -241,6 +243,10 @@ impl ServerState {
         entered: &mut Entered,
     ) {
         let position = self.timeline.last_position();
+        // The ledger would take a time that is not after its last for a clock that was set back, and run ahead of it.
+        let last = self.state.ledger.last_attempt();
+        let is_just_behind = last.checked_sub(time).is_some_and(|lag| lag <= LONGEST_CATCH_UP);
+        let time = if is_just_behind { self.timeline.time_between_scrapes(last, MILLISECOND) } else { time };
         let mut context = context_at(time, position, around.now);
         entered.is_representative = is_whole;
         if scrape.has_failed() {
@@ -385,6 +391,11 @@ impl ServerState {
         around: &mut Surroundings,
         entered: &mut Entered,
     ) {
+        // An earlier run may have exported these counts, and without a store there is no telling.
+        if around.translator.temporality() == Temporality::Cumulative && scrape.stamp < around.run_start {
+            entered.is_left_out = place != Place::Covered && has_counts(&scrape.series);
+            return;
+        }
         let is_of_first_process = match place {
             Place::Covered | Place::Extends(_) => {
                 self.history.lifetimes.first().is_some_and(|first| position <= first.last_position)
@@ -503,7 +514,9 @@ impl ServerState {
         } else if let Some(first) = self.history.lifetimes.first_mut() {
             first.extend_back(series, position);
         }
-        entered.is_left_out = !late.enter(&later_page, elapsed, !lacks_no_series, around.identity, around.translator);
+        // The engine's page itself may have lacked a series, and the whole past of that one would count.
+        let may_have_missed = !is_other_process || !lacks_no_series;
+        entered.is_left_out = !late.enter(&later_page, elapsed, may_have_missed, around.identity, around.translator);
         self.write_late(late.increases, around, &mut entered.exports);
     }
 
