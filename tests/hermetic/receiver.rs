@@ -51,6 +51,13 @@ fn converted(instance: &str, page: &str, turn: u64) -> Vec<FlatPoint> {
     points
 }
 
+/// A cumulative bridge holds a first scrape from before its start until the next one comes.
+fn just_now(mut points: Vec<FlatPoint>) -> Vec<FlatPoint> {
+    let now = genai_bridge::support::time::now();
+    points.iter_mut().for_each(|flat| flat.point.set_times(0, now));
+    points
+}
+
 /// What comes for a failed scrape: each series once more, with the no-recorded-value flag and all zeros.
 fn failed(instance: &str, page: &str, turn: u64) -> Vec<FlatPoint> {
     let mut points = converted(instance, page, turn);
@@ -210,7 +217,7 @@ fn other_resources_pass_untouched_and_once() {
     let node = |turn| scraped("node", "node_load1 0.5\nprompt_tokens_total 4\n", turn, 2);
     let sent = [own.clone(), node(1), node(2)];
     [&own, &own, &sent[1], &sent[2], &sent[2]].into_iter().for_each(|points| scene.post(points));
-    scene.post(&scraped("engine", &tokens(5), 1, 1));
+    scene.post(&just_now(scraped("engine", &tokens(5), 1, 1)));
     wait_until("the engine's points", || scene.backend.books().total(INPUT).is_some());
 
     let mut arrived: Vec<_> =
@@ -223,7 +230,7 @@ fn other_resources_pass_untouched_and_once() {
 fn an_engines_other_families_follow_passthrough() {
     let scene = Scene::new();
     let _bridge = started(scene.command("cumulative", "").args(["--passthrough", "unmapped"]));
-    scene.post(&scraped("a", &fixture("vllm-0.36.0-server-rust"), 1, 0));
+    scene.post(&just_now(scraped("a", &fixture("vllm-0.36.0-server-rust"), 1, 0)));
     scene.backend.wait_for_total(INPUT, 18_685.);
     let books = scene.backend.books();
     assert_eq!(["up", "vllm:prompt_tokens_total"].map(|name| books.total(name)), [Some(1.), None]);

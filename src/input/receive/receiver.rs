@@ -268,9 +268,10 @@ impl Receiver {
             return self.enter(sender, closed, now);
         }
         if !sender.has_engine_names || !has_counts(&closed.scrape.series) {
-            // After a scrape without counts the ledger holds the next ones, and their totals get later timestamps than
+            // After a failed scrape or a mere piece the ledger holds the next ones, and their totals get later timestamps than
             // they had. An earlier run may have exported higher totals in between.
-            if !is_retry_from_before(&closed, self.run_start) {
+            let is_whole_page = sender.has_engine_names && closed.scrape.adds_up() && !closed.scrape.has_failed();
+            if is_whole_page || !is_retry_from_before(&closed, self.run_start) {
                 self.enter(sender, closed, now);
             } else if sender.has_engine_names {
                 sender.kind = SenderKind::Engine;
