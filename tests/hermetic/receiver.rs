@@ -198,6 +198,7 @@ fn start_times_are_kept_but_a_scrapers_restart_is_no_reset() {
         start
     };
     let start = with_start("a", 500, 9, 1);
+    with_start("a", 500, 10, 1);
     scene.backend.wait_for_total(INPUT, 500.);
     assert_eq!(scene.backend.books().points(INPUT)[0].start / 1000, start / 1000);
     for (count, turn, start_turn) in [(100, 1, 1), (110, 2, 1), (120, 3, 3), (130, 4, 3)] {
@@ -339,9 +340,16 @@ fn wrong_stamps_and_late_retries_reach_the_backend_with_their_true_totals() {
             post("ahead", turn, count, rig::DAY);
             post("behind", turn, count, -rig::DAY);
         }
-        post("restarted", 0, rig::MILLION, 0);
+        // A cumulative bridge leaves out late scrapes from before its start, so these are made after it.
+        let first_stamp = genai_bridge::support::time::now();
+        let post_restarted = |turn: u64, count| {
+            let mut scraped = rig::scrape(turn, count).with("service.instance.id", "restarted");
+            scraped.stamp = first_stamp + turn * SECOND / 3;
+            assert_eq!(send(scene.request(scraped.whole())).unwrap().0, 200);
+        };
+        post_restarted(0, rig::MILLION);
         for turn in 11..=14 {
-            post("restarted", turn, 100 * (turn - 10), 0);
+            post_restarted(turn, 100 * (turn - 10));
         }
         let wait_for_billed = |instance, truth| {
             let billed = || scene.backend.books().billed_of(INPUT, &[("service.instance.id", instance)]);
@@ -350,7 +358,7 @@ fn wrong_stamps_and_late_retries_reach_the_backend_with_their_true_totals() {
         };
         wait_for_billed("restarted", 400.);
         for turn in [4, 10, 7] {
-            post("restarted", turn, rig::MILLION + 1_000 * turn, 0);
+            post_restarted(turn, rig::MILLION + 1_000 * turn);
         }
         wait_for_billed("restarted", 10_400.);
         for instance in ["once ahead", "ahead", "behind"] {
