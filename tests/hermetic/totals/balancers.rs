@@ -73,3 +73,15 @@ fn sglang_servers_that_switch_every_22_scrapes() {
 fn vllm_servers_that_switch_every_22_scrapes() {
     check_balancer(2, 100, sticky, vllm_servers());
 }
+
+#[test]
+fn five_servers_without_an_identity_in_rising_order() {
+    let page = |scrape: u64| old_sglang((1 + scrape % 5) * MILLION + TRAFFIC * scrape.min(50));
+    under_both_temporalities(|mut trial| {
+        let balancer = ScriptedEngine::playing((0..5000).map(page));
+        trial.start(&target(&balancer));
+        wait_until("the warning", || trial.warns_of("load_balancer"));
+        let books = trial.stop();
+        assert!(books.billed(INPUT) <= (5 * TRAFFIC * 50) as f64, "{}", history(&books, INPUT));
+    });
+}

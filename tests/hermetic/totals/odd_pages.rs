@@ -133,3 +133,16 @@ fn a_huge_page_does_not_set_the_pace_for_a_healthy_one() {
         trial.stop_and_expect(INPUT, HEALTHY_STEPS * STEP);
     }
 }
+
+#[test]
+fn six_stale_pages_under_an_unchanged_start() {
+    under_both_temporalities(|mut trial| {
+        let started = seconds_ago(3600.);
+        let mut counts: Vec<u64> = rising(MILLION, 9).collect();
+        counts.splice(6..6, [MILLION + STEP; 6]);
+        let engine = ScriptedEngine::playing(counts.into_iter().map(|tokens| vllm(started, tokens)));
+        trial.start(&target(&engine));
+        settle(&engine);
+        trial.stop_and_expect(INPUT, 900);
+    });
+}
