@@ -161,6 +161,12 @@ impl Pipeline {
         self.export(state)
     }
 
+    /// Releases the held pages that later ones have borne out so far, as the bridge stops.
+    pub fn release_borne_out(&mut self, state: &mut TargetState, context: ScrapeContext) -> Option<Export> {
+        self.enter(state, |ledger, writer| ledger.release_borne_out(context, writer));
+        self.export(state)
+    }
+
     pub fn explain(&self, state: &TargetState, identity: &TargetIdentity, page: &Page) -> Report {
         compile(&self.catalog, &page.shape, &state.profile(identity), &state.observed.traits, &self.options).1
     }

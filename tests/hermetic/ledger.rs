@@ -157,7 +157,7 @@ fn a_fall_to_an_extraordinary_level_or_an_older_start_is_a_baseline() {
 
 #[test]
 fn a_cumulative_stream_that_cannot_carry_the_engines_total_goes_on_as_another() {
-    let counts = [5_000_000, 5_000_010, 2_000_000, 2_000_005, 2_000_010, 2_000_015];
+    let counts = [5_000_000, 5_000_010].into_iter().chain((0..=10).map(|step| 2_000_000 + 5 * step));
     let books = Rig::new(Cumulative).after(counts.map(tokens)).books;
     let values = |has_epoch| {
         let streams = books.select(INPUT, &[]);
@@ -168,7 +168,7 @@ fn a_cumulative_stream_that_cannot_carry_the_engines_total_goes_on_as_another() 
         points.iter().map(|point| point.value.unwrap()).collect::<Vec<_>>()
     };
     assert_eq!(values(false), [5_000_000., 5_000_010.]);
-    assert_eq!(values(true), [0., 5., 10., 15.]);
+    assert_eq!(values(true), [0., 5., 10., 15., 20., 25., 30., 35., 40., 45., 50.]);
 }
 
 #[test]

@@ -383,8 +383,13 @@ fn a_sender_that_is_refused_for_longer_than_idle_is_not_forgotten() {
         stream.write_all(&[head.as_bytes(), &[b' '; 10_000]].concat()).unwrap();
         stream
     };
-    let stalled = [(); 4].map(stall);
-    wait_until("a refusal", || status(1, 1_000_000) == 503);
+    let mut stalled = Vec::new();
+    wait_until("a refusal", || {
+        // One of them is itself refused if it meets the request below, so each try brings more.
+        stalled.extend([(); 4].map(stall));
+        std::thread::sleep(Duration::from_millis(200));
+        status(1, 1_000_000) == 503
+    });
     std::thread::sleep(Duration::from_secs(8));
     drop(stalled);
     wait_until("room", || status(10, 1_000_900) == 200);

@@ -108,6 +108,7 @@ pub async fn run(mut settings: Settings, mut reloader: Option<Reloader>, stop: i
     }
 
     registry.ready.store(false, Ordering::Relaxed);
+    fleet.release_borne_out();
     drop(fleet);
     if let Some(intake) = &intake {
         intake.close().await;

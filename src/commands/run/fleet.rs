@@ -95,9 +95,18 @@ impl Fleet {
 
     /// Exports the pages that are held in doubt, as if no more would come.
     pub fn release_held(&mut self) {
+        self.release_with(Pipeline::release_held);
+    }
+
+    /// Exports the held pages that later ones have borne out so far, as the bridge stops.
+    pub fn release_borne_out(&mut self) {
+        self.release_with(Pipeline::release_borne_out);
+    }
+
+    fn release_with(&mut self, release: fn(&mut Pipeline, &mut TargetState, ScrapeContext) -> Option<Export>) {
         for member in self.roster.members.values_mut() {
             let context = ScrapeContext { not_before: self.sink.not_before(), ..member.context() };
-            if let Some(export) = self.pipeline.release_held(&mut member.state, context) {
+            if let Some(export) = release(&mut self.pipeline, &mut member.state, context) {
                 self.sink.submit(member.id(), Some(export), Some(member.ledger()));
             }
         }

@@ -87,6 +87,16 @@ impl Ledger {
         outcome
     }
 
+    /// Writes the held pages that later ones have borne out so far, as the bridge stops. The others stay held.
+    pub fn release_borne_out(&mut self, context: ScrapeContext, out: &mut Writer) -> Outcome {
+        let mut outcome = Outcome::default();
+        if self.holds_pages() {
+            let mut tick = self.tick(&context);
+            self.release_so_far(&mut tick, &mut outcome, out);
+        }
+        outcome
+    }
+
     /// What a page shows of its process, without entering it.
     pub fn observe(&self, plan: &Arc<Plan>, page: &Page, context: ScrapeContext) -> Observation {
         let time = self.clock.clone().tick(&context).time;
@@ -125,11 +135,19 @@ impl Ledger {
         let mut tick = self.tick(&context);
         let mut outcome = Outcome::default();
         self.tracker.note_failure(tick.time.at, tick.time.owns_container(&context));
-        if let Some(release) = release {
-            self.release_without_page(release, &mut tick, &mut outcome, out);
+        match release {
+            Some(release) => self.release_without_page(release, &mut tick, &mut outcome, out),
+            None => self.release_so_far(&mut tick, &mut outcome, out),
         }
         self.gauges.end_all(out.options, tick.stamp, out.encoder);
         outcome
+    }
+
+    fn release_so_far(&mut self, tick: &mut Tick, outcome: &mut Outcome, out: &mut Writer) {
+        if self.tracker.held.iter().all(|held| held.counts.plan.is_some()) {
+            let released = self.tracker.release(Release::BorneOutSoFar, outcome);
+            self.enter(released, None, tick, outcome, out);
+        }
     }
 
     fn release_without_page(&mut self, release: Release, tick: &mut Tick, outcome: &mut Outcome, out: &mut Writer) {

@@ -46,6 +46,8 @@ pub(in crate::pipeline::ledger) struct Released {
 pub(in crate::pipeline::ledger) enum Release {
     /// Those that enough later pages have borne out.
     BorneOut,
+    /// The same, with no time given to a balancer to come round. The next page may be long in coming, or another process's.
+    BorneOutSoFar,
     /// The server has stopped answering. A lone fall still waits, because it is more often a bad page than a restart.
     AllButLoneFall,
     /// The target is given up.
@@ -173,6 +175,8 @@ impl ProcessTracker {
             }
             return Some(step);
         }
+        let has_failed_since = self.held[1..].iter().any(|held| held.follows_failure);
+        let release = if release == Release::BorneOut && has_failed_since { Release::BorneOutSoFar } else { release };
         if !has_waited_enough(&judgement, release) || self.comeback_of_current().is_some() {
             return None;
         }
@@ -407,9 +411,9 @@ fn has_waited_enough(judgement: &Judgement, release: Release) -> bool {
     let witnesses = later.iter().filter(has_evidence).count();
     let restarted_since = || later.iter().any(|other| proves_restart(page, other, &Comparison::of(page, other)));
     match release {
-        Release::BorneOut if restarted_since() => true,
+        Release::BorneOut | Release::BorneOutSoFar if restarted_since() => true,
         Release::BorneOut if judgement.may_be_from_a_balancer() => later.len() >= PAGES_FOR_A_BALANCER,
-        Release::BorneOut => witnesses >= PAGES_TO_BEAR_OUT || later.len() > PAGES_TO_BEAR_OUT,
+        Release::BorneOut | Release::BorneOutSoFar => witnesses >= PAGES_TO_BEAR_OUT || later.len() > PAGES_TO_BEAR_OUT,
         Release::AllButLoneFall => witnesses > 0 || !judgement.is_fall() || judgement.comparison.likeness.differs(),
         Release::All | Release::AllAsGiven => true,
     }
