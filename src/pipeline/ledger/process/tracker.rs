@@ -192,6 +192,10 @@ impl ProcessTracker {
         }
         // Also after a new baseline, or a pace that is too low would put every later page in doubt.
         self.pace = lasting_pace;
+        if is_leap && step == Step::Continued {
+            // Bursts that recur are this server's ordinary traffic.
+            self.pace.note(&comparison);
+        }
         if step != Step::Unrelated {
             return Some(step);
         }
