@@ -117,7 +117,7 @@ impl Stage {
             json!({ "ca_file": self.folder.write("ca.pem", self.fleet.authority.pem()), "server_name": SERVER_NAME });
         let settings = json!({
             "targets": targets,
-            "defaults": { "tls": self.spec.tls.then_some(tls) },
+            "defaults": if self.spec.tls { json!({ "tls": tls }) } else { json!({}) },
             "interval": format!("{}s", self.spec.interval().as_secs()),
             "passthrough": if job == Job::Everything { "unmapped" } else { "none" },
             "listen": "127.0.0.1:0",
