@@ -33,8 +33,8 @@ impl Template {
             if line.starts_with("# TYPE") {
                 is_gauge = line.ends_with("gauge");
             }
-            let is_constant =
-                line.starts_with('#') || ["_created", "start_time", "_info"].iter().any(|part| line.contains(part));
+            let is_constant = line.starts_with('#')
+                || ["_created", "start_time", "startup_time", "_info"].iter().any(|part| line.contains(part));
             match line.rsplit_once(' ').filter(|_| !is_constant).map(|(head, value)| (head, value.parse().unwrap())) {
                 Some((head, value)) => {
                     let before = [&std::mem::take(&mut text), head, " "].concat();
