@@ -88,7 +88,8 @@ pub fn measure(contender: Contender, spec: Spec, window: Duration) -> Figures {
 
     let (total, since_first_scrape) = stage.fleet.freeze();
     if contender != Contender::BareFetch {
-        sleep(interval + Duration::from_secs(3));
+        // The fleet's counts leap, so the last of them are held until three more pages have borne them out.
+        sleep(4 * interval + Duration::from_secs(3));
         let truth = if contender.sends_deltas() { since_first_scrape } else { total };
         assert_eq!(stage.sink.input_tokens(), truth, "the sink's total of input tokens is wrong");
     }
